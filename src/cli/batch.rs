@@ -8,13 +8,13 @@ use pcc_core::error::Result;
 use pcc_core::units;
 use pcc_repo::project::Project;
 use pcc_run::RunOptions;
-use pcc_workflow::batch::{
-    BatchRequest, PullRequestRules, Report, Row, Rules, State, TaskArgument,
-};
+use pcc_workflow::batch::{BatchRequest, Plan, PullRequestRules, Report, Row, Rules, State};
 use pcc_workflow::detached::Spawner;
 use pcc_workflow::run_request::Work;
+use pcc_workflow::task_list::{TaskArgument, TaskFile, TaskList};
 
 use super::args::RunArgs;
+use super::board::Board;
 use super::live::{Live, Streams};
 use super::output::{ACCENT, BOLD, Output, hanging, paint};
 use super::sandbox::{read_prompt, with_events_async};
@@ -33,21 +33,22 @@ pub fn batch(project: Project, args: RunArgs, out: Output) -> Result<ExitCode> {
                 live.show(entry);
             })?;
         out.result(&outline, || {
-            table(&outline.tasks) + "They go on in the background; see `git pcc sandbox list`.\n"
+            table(&outline.tasks) + "They go on in the background; see `git pcc task list`.\n"
         });
         return Ok(Exit::when(true));
     }
 
-    let batch =
+    let Plan { outline, batch } =
         with_events_async(async |events| request.plan(project, serve_sandbox, events).await)?;
-    let outline = batch.outline();
-    if outline.dry_run {
+    let Some(batch) = batch else {
         out.result(&outline, || table(&outline.tasks));
         return Ok(Exit::when(true));
-    }
+    };
 
-    let watcher = board::watcher(outline.tasks.iter().map(|row| &row.name));
-    let report = with_events_async(async |events| batch.run(&watcher, events).await)?;
+    let board = Board::for_batch(outline.tasks.iter().map(|row| &row.name));
+    let report = with_events_async(async |events| {
+        batch.run(&board.watcher(), &|row| board.end(row), events).await
+    })?;
     out.result(&report, || describe(&report));
     Ok(Exit::when(report.is_good()))
 }
@@ -60,10 +61,7 @@ fn read_request(project: &Project, args: RunArgs) -> Result<BatchRequest> {
         let text = prompt::from_bytes(task.text.as_bytes(), "a task")?;
         task_arguments.push(TaskArgument { text, after: task.after });
     }
-    let task_file = match &flags.task_file {
-        Some(file) => Some(prompt::read_as("task", &project.find_file(file))?),
-        None => None,
-    };
+    let file = flags.task_file.map(|path| TaskFile::read(project, &path)).transpose()?;
     let prompt = read_prompt(project, &args.common, false)?;
 
     let pull_request_rules = PullRequestRules {
@@ -71,18 +69,21 @@ fn read_request(project: &Project, args: RunArgs) -> Result<BatchRequest> {
         includes_unpushed: flags.include_unpushed,
     };
     Ok(BatchRequest {
-        task_arguments,
-        task_file,
-        single_task: prompt.unwrap_or(Work::Command(args.command)),
-        name: args.name.map(|name| name.to_string_lossy().into_owned()),
-        default_after: flags.tasks.all_after,
-        base: args.base,
+        tasks: TaskList {
+            arguments: task_arguments,
+            file,
+            single: prompt.unwrap_or(Work::Command(args.command)),
+            name: args.name.map(|name| name.to_string_lossy().into_owned()),
+            default_after: flags.tasks.all_after.into_iter().collect(),
+            touches: Vec::new(),
+            base: args.base,
+        },
         dry_run: args.dry_run,
         options: RunOptions { allow_model: args.allow_model, ..args.common.into_run_options()? },
         rules: Rules {
             attempts: flags.attempts,
             check: flags.check,
-            retries: flags.retries.unwrap_or(0),
+            retries: flags.retries,
             max_concurrent: flags.max_concurrent,
             fail_fast: flags.fail_fast,
             pull_requests: if flags.pr { Some(pull_request_rules) } else { None },

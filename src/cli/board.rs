@@ -1,18 +1,22 @@
-//! Shows many runs at once: on a terminal a live line for each, and elsewhere their events under their names.
+//! Shows many runs at once. A terminal gets a live line for each. Elsewhere, a batch shows their events under their
+//! names, and the backlog only what happens to each task.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anstyle::Style;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use jiff::tz::TimeZone;
 use pcc_core::terminal::{escape_line, excerpt, sanitize_text};
 use pcc_core::{Event, LogEntry, SessionName, units};
-use pcc_workflow::batch::{Row, State, Update, Watcher};
+use pcc_repo::backlog::HistoryEntry;
+use pcc_workflow::batch::{Row, State};
+use pcc_workflow::watcher::{Update, Watcher};
 use unicode_width::UnicodeWidthStr;
 
 use super::live::{Live, Streams};
-use super::output::{self, ACCENT, BAD, CAUTION, GOOD, eprint, paint, words};
+use super::output::{self, ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, eprint, paint, words};
 use super::screen::{Stream, has_colour};
 use super::summary;
 
@@ -24,14 +28,21 @@ enum Line {
     Live(ProgressBar),
     /// A new line for each event.
     Scrolling(Live),
+    /// Only warnings are shown.
+    Quiet,
 }
 
-struct Board {
+/// A display that any thread may write to.
+#[derive(Clone)]
+pub struct Board(Arc<Mutex<Lines>>);
+
+struct Lines {
     /// The live lines on the terminal. It is `None` without a terminal.
     screen: Option<MultiProgress>,
     lines: HashMap<SessionName, Line>,
     name_width: usize,
-    total: usize,
+    /// How many sessions a batch has. It is `None` for the backlog, which may grow.
+    total: Option<usize>,
     ended: usize,
 }
 
@@ -45,45 +56,64 @@ pub fn state_cell(row: &Row) -> (Style, String) {
             (summary::style(run.outcome), words(run.outcome))
         }
         (State::Failed | State::CheckFailed, _) => (BAD, words(row.state)),
-        (State::Waiting | State::NotStarted, _) => (CAUTION, words(row.state)),
+        (State::Waiting | State::NeedsYou | State::NotStarted, _) => (CAUTION, words(row.state)),
     }
 }
 
-/// Returns a watcher that shows the events of these sessions. A single session gets the whole screen.
-pub fn watcher<'a>(names: impl IntoIterator<Item = &'a SessionName>) -> Watcher {
-    super::progress::end();
-    let names: Vec<_> = names.into_iter().collect();
-    let screen = MultiProgress::new();
-    let screen = if screen.is_hidden() || names.len() == 1 { None } else { Some(screen) };
-    let name_width = names.iter().map(|name| name.as_str().width()).max().unwrap_or(0);
-    let board = Mutex::new(Board {
-        screen,
-        lines: HashMap::new(),
-        name_width,
-        total: names.len(),
-        ended: 0,
-    });
-    Arc::new(move |name, update| {
-        let mut board = board.lock().unwrap_or_else(PoisonError::into_inner);
-        match update {
-            Update::Event(entry) => board.show(name, entry),
-            Update::Ended(row) => board.end(name, row),
-        }
-    })
+impl Board {
+    /// Makes a board for the sessions of a batch. A single session gets the whole screen.
+    pub fn for_batch<'a>(names: impl ExactSizeIterator<Item = &'a SessionName>) -> Self {
+        let total = names.len();
+        Self::new(names, Some(total))
+    }
+
+    pub fn for_backlog<'a>(names: impl Iterator<Item = &'a SessionName>) -> Self {
+        Self::new(names, None)
+    }
+
+    fn new<'a>(names: impl Iterator<Item = &'a SessionName>, total: Option<usize>) -> Self {
+        super::progress::end();
+        let screen = MultiProgress::new();
+        Self(Arc::new(Mutex::new(Lines {
+            screen: if screen.is_hidden() || total == Some(1) { None } else { Some(screen) },
+            lines: HashMap::new(),
+            name_width: names.map(|name| name.as_str().width()).max().unwrap_or(0),
+            total,
+            ended: 0,
+        })))
+    }
+
+    fn lines(&self) -> MutexGuard<'_, Lines> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn watcher(&self) -> Watcher {
+        let board = self.clone();
+        Arc::new(move |name, update| match update {
+            Update::Event(entry) => board.lines().show(name, entry),
+            Update::Idle => board.lines().clear_live_line(name),
+            Update::History(entry) => board.lines().show_history(name, entry),
+        })
+    }
+
+    /// Says how a session of a batch has ended.
+    pub fn end(&self, row: &Row) {
+        self.lines().end(row);
+    }
 }
 
-impl Board {
+impl Lines {
     fn label(&self, name: &SessionName) -> String {
         format!("{name}{}", " ".repeat(self.name_width.saturating_sub(name.as_str().width())))
     }
 
     fn new_line(&self, name: &SessionName) -> Line {
         let Some(screen) = &self.screen else {
-            return Line::Scrolling(if self.total == 1 {
-                Live::new(Streams::Stderr)
-            } else {
-                Live::labelled(paint(ACCENT, self.label(name) + " |"))
-            });
+            return match self.total {
+                None => Line::Quiet,
+                Some(1) => Line::Scrolling(Live::new(Streams::Stderr)),
+                Some(_) => Line::Scrolling(Live::labelled(paint(ACCENT, self.label(name) + " |"))),
+            };
         };
         let style = ProgressStyle::with_template(if has_colour(Stream::Stderr) {
             "{spinner:.cyan} {prefix:.bold} {elapsed:>3.dim} {wide_msg}"
@@ -109,6 +139,11 @@ impl Board {
         match &mut session_line {
             Line::Scrolling(live) => {
                 live.show(entry);
+            }
+            Line::Quiet => {
+                if let Event::Warning { text } = &entry.event {
+                    output::warn(&format!("{name}: {text}"));
+                }
             }
             Line::Live(bar) => {
                 let activity = match &entry.event {
@@ -141,19 +176,34 @@ impl Board {
         self.lines.insert(name.clone(), session_line);
     }
 
-    fn end(&mut self, name: &SessionName, row: &Row) {
-        if let Some((Line::Live(bar), screen)) = self.lines.remove(name).zip(self.screen.as_ref()) {
+    fn clear_live_line(&mut self, name: &SessionName) {
+        if let Some(screen) = &self.screen
+            && let Some(Line::Live(bar)) = self.lines.remove(name)
+        {
             bar.finish_and_clear();
             screen.remove(&bar);
         }
+    }
+
+    fn show_history(&self, name: &SessionName, entry: &HistoryEntry) {
+        let time = entry.at.to_zoned_datetime(TimeZone::system()).strftime("%H:%M:%S").to_string();
+        let label = paint(BOLD, self.label(name));
+        self.print_above_lines(&format!(
+            "{} {label} {}\n",
+            paint(DIM, time),
+            escape_line(&entry.text)
+        ));
+    }
+
+    fn end(&mut self, row: &Row) {
+        self.clear_live_line(&row.name);
         self.ended += 1;
-        if self.total > 1 {
+        if let Some(total @ 2..) = self.total {
             let (style, text) = state_cell(row);
+            let label = self.label(&row.name);
             self.print_above_lines(&format!(
-                "[{}/{}] {} {}\n",
+                "[{}/{total}] {label} {}\n",
                 self.ended,
-                self.total,
-                self.label(name),
                 paint(style, text)
             ));
         }

@@ -8,6 +8,7 @@ use clap::CommandFactory;
 use clap_complete::engine::{ArgValueCandidates, CompletionCandidate, complete};
 use pcc_core::config::KEYS;
 use pcc_core::terminal::escape_line;
+use pcc_repo::backlog::StoredBacklog;
 use pcc_repo::project::Project;
 use pcc_repo::state::sessions::Sessions;
 
@@ -21,6 +22,16 @@ pub fn session_names() -> ArgValueCandidates {
         // Outside a repository, there is nothing to offer.
         let sessions = sessions.map(|sessions| sessions.all).unwrap_or_default();
         sessions.iter().map(|session| CompletionCandidate::new(session.name.as_str())).collect()
+    })
+}
+
+pub fn task_names() -> ArgValueCandidates {
+    ArgValueCandidates::new(|| {
+        let backlog = Project::open_without_recovery(Path::new("."))
+            .and_then(|project| StoredBacklog::open(&project));
+        let backlog = backlog.map(StoredBacklog::into_backlog).unwrap_or_default();
+        let tasks = backlog.tasks().filter(|task| !task.stage().has_landed());
+        tasks.map(|task| CompletionCandidate::new(task.spec.name.as_str())).collect()
     })
 }
 

@@ -12,11 +12,11 @@ use pcc_core::units::count_noun;
 use pcc_repo::project::Project;
 use pcc_repo::state::blocked::Blocked;
 use pcc_run::Task;
-use pcc_workflow::batch::{Update, Watcher};
 use pcc_workflow::land::driver::Options;
 use pcc_workflow::land::{
     Item, Method, Outcome, Progress, RedTarget, Report, Request, ResolvedFile, Synced, Tier,
 };
+use pcc_workflow::watcher::{Update, Watcher};
 
 use super::args::LandArgs;
 use super::live::Live;
@@ -45,15 +45,16 @@ pub fn land(dir: &Path, args: LandArgs, out: Output) -> Result<ExitCode> {
         skips_checks: args.no_check,
         push: args.push,
         message: args.message,
+        is_for_backlog: false,
     };
     let options = Options {
         check: args.check,
         batch: args.batch,
         max_concurrent: args.max_concurrent,
         fix: args.fix,
-        common: sandbox::request(Task::Nothing, args.options.into_run_options()?),
         watcher: labelling(),
         on_progress: Box::new(move |update| show_progress(&update, method, args.dry_run, out)),
+        ..Options::new(sandbox::request(Task::Nothing, args.options.into_run_options()?))
     };
     let project = Project::open(dir)?;
     let report = with_events_async(async |feed| {

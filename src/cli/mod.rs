@@ -32,6 +32,7 @@ mod messages;
 mod oplog;
 mod output;
 mod pager;
+mod plan;
 mod progress;
 mod pulls;
 mod rebase;
@@ -45,8 +46,11 @@ mod stats;
 mod status;
 mod summary;
 mod table;
+mod task_table;
+mod tasks;
 mod templates;
 mod usage;
+mod work;
 
 use std::process::ExitCode;
 
@@ -132,6 +136,9 @@ fn dispatch(cli: Cli, out: Output) -> Result<ExitCode> {
         Command::SandboxLogs(args) => in_sandbox(SandboxCommand::Logs(args)),
         Command::SandboxDownload(args) => in_sandbox(SandboxCommand::Download(args)),
         Command::SandboxKill(args) => in_sandbox(SandboxCommand::Kill(args)),
+        Command::Work(args) => work::work(dir, *args, out),
+        Command::Task(command) => tasks::dispatch(dir, command, out),
+        Command::Plan(args) => plan::plan(dir, *args, out),
         Command::Start(args) => start::start(dir, *args, out),
         Command::New(args) => sessions::new(dir, &args, out),
         Command::Status(args) if has_no_command => {

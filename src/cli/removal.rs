@@ -18,14 +18,8 @@ pub fn remove(dir: &Path, args: &RemoveArgs, out: Output) -> Result<ExitCode> {
     let project = Project::open(dir)?;
     // An invalid expiry is refused before anything is removed.
     oplog::retention_period(&project)?;
-    let report = remove::remove_sessions(
-        &project,
-        &pcc_repo::session::remove::Request {
-            names: &args.names,
-            force: args.force,
-            dry_run: args.dry_run,
-        },
-    )?;
+    let request = remove::Request { names: &args.names, force: args.force, dry_run: args.dry_run };
+    let report = pcc_workflow::stop::remove_sessions_or_tasks(&project, &request)?;
     out.rendered(&report, render(&project, &report, args.dry_run));
     Ok(Exit::when(report.refused.is_empty()))
 }
@@ -42,6 +36,10 @@ pub fn render(project: &Project, report: &Report, dry_run: bool) -> Rendered {
         rendered
             .advice
             .push(format!("`git pcc undo` takes this back, for the next {expiry}{exception}"));
+    }
+    for task in &report.cancelled_tasks {
+        let verb = if dry_run { "Would cancel" } else { "Cancelled" };
+        rendered.result += &format!("{verb} the task {task}, which has not started\n");
     }
     if project.repo.checkout().is_some_and(|here| !here.exists()) {
         let main_checkout = project.repo.main_checkout();

@@ -12,7 +12,7 @@ use pcc_run::control::Change;
 use pcc_run::{EventSink, Request, RunOptions, Task, block_on};
 use pcc_sandbox::docker;
 use pcc_workflow::detached::{Spawner, WaitUntil};
-use pcc_workflow::run_request::{RunRequest, Work, nothing_to_run};
+use pcc_workflow::run_request::{RunRequest, Work, launch_and_check, nothing_to_run};
 use serde_json::json;
 
 use super::args::{CommonArgs, ImageArgs, ResumeArgs, RunArgs, SandboxCommand};
@@ -148,7 +148,7 @@ fn run_here(project: Project, request: RunRequest, out: Output) -> Result<ExitCo
     let streams = if command_owns_stdout { Streams::Split } else { Streams::Stderr };
 
     let events = Live::new(streams).into_event_sink();
-    let report = block_on(pcc_run::launch(project, request, &events, |_| ()));
+    let report = block_on(launch_and_check(project, request, &events, |_| ()));
     events.finish();
     let report = report?;
 
@@ -157,7 +157,7 @@ fn run_here(project: Project, request: RunRequest, out: Output) -> Result<ExitCo
     } else {
         show(&report, out);
     }
-    Ok(Exit::when(report.is_ok_so_far()))
+    Ok(Exit::when(report.is_ok_so_far() && report.check.is_none_or(|check| check.passed)))
 }
 
 fn image(dir: &Path, args: ImageArgs, out: Output) -> Result<ExitCode> {

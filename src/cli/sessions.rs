@@ -67,6 +67,10 @@ pub fn render_stopped(stopped: &Stopped) -> Rendered {
             "Stopped {agents} in {name}. Its work is kept; `git pcc start {name}` continues.\n"
         );
     }
+    if let Some(task) = &stopped.cancelled_task {
+        text +=
+            &format!("Cancelled the task {task}; `git pcc task retry {task}` takes it up again.\n");
+    }
     if text.is_empty() {
         text = format!("Nothing is running in {name}\n");
     }

@@ -8,14 +8,17 @@ use jiff::Timestamp;
 use pcc_core::error::Result;
 use pcc_core::terminal::escape_line;
 use pcc_core::units;
+use pcc_repo::backlog::view::State;
 use pcc_repo::project::Project;
 use pcc_repo::views::phase::Phase;
 use pcc_repo::views::status::{self, Filter, Row, RunState};
 
-use super::Exit;
 use super::args::StatusArgs;
 use super::output::{self, ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, Output, paint};
 use super::table::{self, Cell, number, or_dash, plain};
+use super::{Exit, task_table};
+
+const MAX_TASKS_SHOWN: usize = 15;
 
 const HEADINGS: [&str; 10] =
     ["NAME", "STATE", "BRANCH", "AHEAD", "BEHIND", "DIRTY", "AGE", "COST", "ACTIVE", "PR"];
@@ -46,7 +49,18 @@ pub fn status(dir: &Path, args: &StatusArgs, out: Output) -> Result<ExitCode> {
         let repositories = report.sessions.chunk_by(|row, next| row.repository == next.repository);
         let tables: Vec<_> =
             repositories.map(|rows| repository_table(rows, args.all, now)).collect();
-        tables.join("\n")
+        // A task that is at work is plain from its session's row.
+        let others = report
+            .tasks
+            .iter()
+            .filter(|task| !matches!(task.state, State::Running | State::Checking));
+        let shown = others.clone().take(MAX_TASKS_SHOWN);
+        let mut tasks = task_table::table(shown);
+        if let more @ 1.. = others.count().saturating_sub(MAX_TASKS_SHOWN) {
+            tasks += &format!("… and {more} more; see `git pcc task list`\n");
+        }
+        let parts = tables.into_iter().chain([tasks]).filter(|part| !part.is_empty());
+        parts.collect::<Vec<_>>().join("\n")
     });
     output::warn_all(&report.warnings);
 
@@ -83,7 +97,7 @@ fn phase_style(phase: Phase) -> Style {
         }
         Phase::NeedsYou | Phase::Stuck | Phase::ToCollect | Phase::Away | Phase::Paused => CAUTION,
         Phase::Passed | Phase::Done | Phase::Working | Phase::Running | Phase::Checking => GOOD,
-        Phase::Idle => ACCENT,
+        Phase::Idle | Phase::Waiting => ACCENT,
         Phase::Stopped | Phase::Ended | Phase::Ready | Phase::Merged => DIM,
     }
 }

@@ -167,6 +167,15 @@ pub fn summary(run: &RunReport) -> String {
     }
 
     text += &commits_and_worktree(run);
+    if let Some(question) = &run.question {
+        text += &format!("  {} {}\n", paint(CAUTION, "Its agent asks:"), hanging(question, 4));
+    }
+    if let Some(check) = &run.check {
+        let verdict =
+            if check.passed { paint(GOOD, "check passed") } else { paint(BAD, "check failed") };
+        text +=
+            &format!("  Its {verdict}: {}\n{}", hanging(&check.command, 4), check_output(check));
+    }
     text += &cautions(run);
     for command in next_commands(run) {
         text += &format!("  {} {command}\n", paint(ACCENT, "Next:"));

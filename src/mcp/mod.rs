@@ -1,6 +1,7 @@
 //! The MCP server. It offers the same operations as the command line, and its results are the reports that `--json`
 //! prints.
 
+mod backlog;
 mod caller;
 mod coordination;
 mod integration;
@@ -44,8 +45,11 @@ struct Server {
 impl Server {
     /// Returns the tools that this caller may call.
     fn tools(&self) -> impl Iterator<Item = Tool> {
-        let all =
-            coordination::tools().into_iter().chain(integration::tools()).chain([sandbox::tool()]);
+        let all = coordination::tools()
+            .into_iter()
+            .chain(integration::tools())
+            .chain(backlog::tools())
+            .chain([sandbox::tool()]);
         all.filter(|tool| self.caller.workspace.is_none() || tool.reach != Reach::Host)
     }
 }

@@ -103,6 +103,7 @@ pub fn status_after_collecting(caller: &Caller) -> Result<status::Report> {
         problems = collect::collect_ended(project.clone(), &Needed::None, unwatched)?.problems;
     }
     let mut report = status::status(&project, Filter::Everything)?;
+    super::backlog::hide_texts_from_sandbox(caller, &mut report.tasks);
     report.warnings.extend(problems.iter().map(Error::with_next_step));
     Ok(report)
 }

@@ -118,7 +118,7 @@ fn handle_main_key(state: &mut State, key: KeyCode) -> Option<Effect> {
     match key {
         KeyCode::Char('q') => return Some(Effect::Quit),
         KeyCode::Char('?') => state.dialog = Some(Dialog::Help),
-        KeyCode::Char(digit @ '1'..='6') => state.show(Pane::ALL[digit as usize - '1' as usize]),
+        KeyCode::Char(digit @ '1'..='7') => state.show(Pane::ALL[digit as usize - '1' as usize]),
         KeyCode::Tab => state.show(Pane::ALL[(pane + 1) % Pane::ALL.len()]),
         KeyCode::BackTab => state.show(Pane::ALL[(pane + Pane::ALL.len() - 1) % Pane::ALL.len()]),
         KeyCode::Enter => state.is_zoomed = !state.is_zoomed,

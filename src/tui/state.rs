@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use pcc_core::{Clock, SessionName};
+use pcc_repo::backlog::view::{Row as TaskRow, State as TaskState};
 use pcc_repo::views::overview::{Overview, SessionOverview};
 use pcc_workflow::action::Action;
 use ratatui::text::Line;
@@ -22,11 +23,19 @@ pub enum Pane {
     Messages,
     Details,
     Results,
+    Tasks,
 }
 
 impl Pane {
-    pub const ALL: [Self; 6] =
-        [Self::Log, Self::Diff, Self::Conflicts, Self::Messages, Self::Details, Self::Results];
+    pub const ALL: [Self; 7] = [
+        Self::Log,
+        Self::Diff,
+        Self::Conflicts,
+        Self::Messages,
+        Self::Details,
+        Self::Results,
+        Self::Tasks,
+    ];
 }
 
 /// The content of a pane that takes git to produce, and so is loaded only while that pane is open.
@@ -123,6 +132,23 @@ impl State {
 
     pub fn sessions(&self) -> &[SessionOverview] {
         self.overview.as_ref().map_or(&[], |overview| &overview.sessions)
+    }
+
+    pub fn tasks(&self) -> &[TaskRow] {
+        self.overview.as_ref().map_or(&[], |overview| &overview.backlog.tasks)
+    }
+
+    /// Returns the unfinished tasks that have no session, and so no row of their own in the list.
+    pub fn tasks_without_a_session(&self) -> impl Iterator<Item = &TaskRow> + Clone {
+        let is_closed =
+            |task: &TaskRow| matches!(task.state, TaskState::Landed | TaskState::Cancelled);
+        self.tasks().iter().filter(move |task| task.session.is_none() && !is_closed(task))
+    }
+
+    /// Returns a session's task, while that has something to say about it.
+    pub fn unfinished_task_of(&self, session: &SessionName) -> Option<&TaskRow> {
+        let task = self.tasks().iter().rfind(|task| task.session.as_ref() == Some(session))?;
+        (task.state < TaskState::Ready).then_some(task)
     }
 
     pub fn selected_session(&self) -> Option<&SessionOverview> {

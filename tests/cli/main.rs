@@ -6,6 +6,7 @@ mod support;
 mod agent;
 mod agent_settings;
 mod architecture;
+mod backlog;
 mod batches;
 mod budgets;
 mod claims;

@@ -16,8 +16,9 @@ fn the_demo_needs_no_key_and_leaves_nothing() {
         .says("reading a file of yours: blocked")
         .says("sleepy timed out")
         .says("--allow-host example.invalid")
-        .says("add-tip landed on main")
-        .says("rename-price did not land");
+        .says("goes back to its agent, since the check `sh check.sh` failed")
+        .says("its agent asks: Should prices be shown in euros or in dollars?")
+        .says("7 landed, 1 needs you");
     assert!(!world.has_on_disk("discounted"));
     world.assert_untouched();
 }

@@ -5,7 +5,7 @@
 //!   [`arguments`] reads a user's own command line for Claude Code, and [`carry`] picks the files that go with it.
 //! - Reaching a model: [`api`] knows each vendor's API, and [`credential`] finds the user's key and its address.
 //! - Following an agent: [`stream`] reads its output, [`event`] and [`tool`] its hooks' input, [`transcript`] its saved
-//!   conversations, and [`registry`] Claude Code's list of its processes.
+//!   conversations, and [`registry`] Claude Code's list of its processes. [`question`] reads its closing words.
 //! - Counting costs: [`meter`] and [`telemetry`] find a response's token counts, and `usage` applies [`prices`] to them.
 //! - Reading what to do: [`prompt`], [`tasks`] and [`plan`], the last two with help from `markdown`.
 //! - [`invariants`] has the properties that the fuzz targets check.
@@ -25,6 +25,7 @@ pub mod meter;
 pub mod plan;
 pub mod prices;
 pub mod prompt;
+pub mod question;
 pub mod registry;
 pub mod stream;
 pub mod tasks;

@@ -50,6 +50,6 @@ pub use ids::{Oid, RunId, SessionName, StoredPath, is_safe_relative_path};
 pub use json_text::{lossy_path, variant_name};
 pub use provider::{ProviderChoice, ProviderKind};
 pub use report::{
-    ChangedTest, CheckResult, CommitSummary, DiffStat, FlaggedFile, KeptFiles, KeptRef, Leak,
-    Outcome, RefusedConnection, RunReport, SetupReport, TestChange,
+    ChangedTest, CheckResult, CommitSummary, DiffStat, FlaggedFile, Interruption, KeptFiles,
+    KeptRef, Leak, Outcome, RefusedConnection, RunReport, SetupReport, TestChange,
 };

@@ -59,6 +59,44 @@ impl Outcome {
     }
 }
 
+/// Something outside an agent's task that has cut its run short. The same conversation can go on afterwards.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Interruption {
+    /// A subscription's allowance for some hours or days is used up.
+    UsageLimit,
+    /// The model API has asked for fewer requests, or is overloaded.
+    RateLimit,
+    /// The model API cannot be reached, or fails by its own fault.
+    Outage,
+    /// The account has no credit left.
+    NoCredit,
+    /// The agent has neither heard from its model nor run a tool for a long time.
+    Stall,
+}
+
+impl Interruption {
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::UsageLimit => "the usage limit is reached",
+            Self::RateLimit => "the model API limits the rate",
+            Self::Outage => "the model API is not available",
+            Self::NoCredit => "the account has no credit left",
+            Self::Stall => "its agent stalled",
+        }
+    }
+
+    /// Returns what an HTTP status of the model API means, unless the request itself is at fault.
+    pub fn of_status(status: u16) -> Option<Self> {
+        match status {
+            402 => Some(Self::NoCredit),
+            429 | 529 => Some(Self::RateLimit),
+            408 | 500.. => Some(Self::Outage),
+            _ => None,
+        }
+    }
+}
+
 /// Everything that is known of one run: what it was asked to do, how it ended, and where its work is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunReport {
@@ -124,6 +162,15 @@ pub struct RunReport {
     /// Whether the run failed because the model API told it to wait.
     #[serde(default)]
     pub rate_limited: bool,
+    /// What cut the run short, if that had nothing to do with its task.
+    #[serde(default)]
+    pub interruption: Option<Interruption>,
+    /// When the model API has said that it will take requests again.
+    #[serde(default)]
+    pub retry_at: Option<jiff::Timestamp>,
+    /// The question on which an unattended agent ended.
+    #[serde(default)]
+    pub question: Option<String>,
     /// The name of the sandbox's template.
     pub template: Option<String>,
     /// How the template's set-up went.
@@ -279,6 +326,9 @@ pub struct CheckResult {
     pub command: String,
     pub commit: Oid,
     pub passed: bool,
+    /// The command's exit code, if it failed by exiting with one.
+    #[serde(default)]
+    pub exit_code: Option<i32>,
     /// Why the check did not pass.
     pub detail: Option<String>,
     pub duration_ms: u64,
@@ -293,6 +343,11 @@ pub struct CheckResult {
 }
 
 impl CheckResult {
+    /// Whether the shell could not find or execute a program of the command.
+    pub fn could_not_run(&self) -> bool {
+        matches!(self.exit_code, Some(126 | 127))
+    }
+
     /// Whether the command has both failed and passed on the same files.
     pub fn is_flaky(&self) -> bool {
         self.passed && self.failures > 0

@@ -93,6 +93,18 @@ pub fn format_time_until(then: jiff::Timestamp, now: jiff::Timestamp) -> String 
     in_one_unit(seconds + seconds / 100)
 }
 
+/// Formats a time to come: "in 20s" if it is near, and otherwise by the local clock, as in "at 14:30, in 2h".
+pub fn format_coming_time(then: jiff::Timestamp, now: jiff::Timestamp) -> String {
+    let seconds = (then.duration_since(now).as_secs_f64().ceil() as i64).max(1);
+    let pattern = match seconds {
+        ..60 => return format!("in {seconds}s"),
+        60..43_200 => "at %H:%M",
+        _ => "on %a %-d %b at %H:%M",
+    };
+    let local_time = then.to_zoned_datetime(jiff::tz::TimeZone::system());
+    format!("{}, in {}", local_time.strftime(pattern), format_time_until(then, now))
+}
+
 fn in_one_unit(seconds: i64) -> String {
     match seconds.max(0) {
         seconds @ ..60 => format!("{seconds}s"),

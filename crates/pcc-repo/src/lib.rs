@@ -15,8 +15,11 @@
 //! | [`install`] | installing hooks, the merge driver and the plugin |
 //! | [`session`] | creating, starting, stopping and removing sessions |
 //! | [`undo`] | undoing an operation |
+//! | [`repairs`] | what an agent's repairs have done to a session |
+//! | [`backlog`] | the stored tasks: their states, what changes those, and what each task waits for |
 //! | [`views`] | `status`, `diff`, `stats` and the dashboard's data |
 
+pub mod backlog;
 pub mod coordination;
 pub mod failure_log;
 pub mod github;
@@ -28,6 +31,7 @@ mod open;
 pub mod oplog;
 pub mod project;
 pub mod reader;
+pub mod repairs;
 pub mod session;
 pub mod state;
 pub mod transaction;

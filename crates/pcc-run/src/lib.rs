@@ -36,7 +36,7 @@ mod supervise;
 pub mod templates;
 pub mod tool_run;
 
-pub use conversation::task_prompts;
+pub use conversation::{exists as has_conversation, task_prompts};
 pub use events::{EventSink, WatcherItem, log};
 pub use export::kept_files;
 pub use gateway::{Grants, invariants};

@@ -143,6 +143,7 @@ mod tests {
             command: "make".into(),
             commit: id,
             passed: true,
+            exit_code: None,
             detail: None,
             duration_ms: 1,
             output: String::new(),

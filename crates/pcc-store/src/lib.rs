@@ -1,12 +1,13 @@
 //! Everything that git-pcc stores: all SQL, and its own files in the git directory and in the user's home folder.
 //! No type of the database library leaves this crate.
 //!
-//! There are four places, and most modules add the methods for one subject to one of them:
+//! There are five places, and most modules add the methods for one subject to one of them:
 //!
 //! - [`StateDir`] is `pcc/` in a repository's git directory. It holds the locks, a [`RunDir`] for each unfinished run,
 //!   and the files of `agents`, `edits` and `cache`. Its clock dates what is stored there.
 //! - [`Store`] is the SQLite database in that folder. Its tables are those of `sessions`, `runs`, `checks`, `claims`,
 //!   `notifications`, `merges`, `landings` and `conflicts`.
+//! - [`BacklogDir`] is `pcc-backlog/`, beside the state folder. It holds the [`Journal`] of the tasks.
 //! - A worktree's own git directory holds [`session_meta`] and [`answers`].
 //! - [`UserDir`] is shared by all of a user's repositories. It holds approvals, ports, the [`ledger`] and [`usage`].
 //!
@@ -22,6 +23,7 @@ mod conflicts;
 mod database;
 mod edits;
 mod files;
+mod journal;
 mod json;
 mod landings;
 pub mod ledger;
@@ -44,6 +46,7 @@ pub use claims::ClaimRecord;
 pub use conflicts::{CONFLICT_IS_OPEN, ConflictRecord};
 pub use database::Store;
 pub use edits::Edit;
+pub use journal::{BacklogDir, Journal};
 pub use landings::LandingRecord;
 pub use locks::Lock;
 pub use run_dir::RunDir;

@@ -1,8 +1,10 @@
-//! The features that take several steps, on the host and in sandboxes: landing, batches, publishing and cleanup.
+//! The features that take several steps, on the host and in sandboxes: the backlog, landing, publishing and cleanup.
 //! Each has one entry point, which the command line, the MCP server and the dashboard call. Nothing prints or exits.
 //!
+//! - [`tasks`] stores tasks, which [`task_list`] reads and [`plan`] has an agent write. [`work`] and [`batch`] take them
+//!   through the `scheduler`, and show that to a [`watcher`].
 //! - [`land`] is the landing queue, [`compare`] ranks attempts at one task, and [`publish`] opens pull requests.
-//! - [`run_request`], [`batch`], [`interactive`] and [`ai_resolve`] start agents in sandboxes, and [`stop`] ends them.
+//! - [`run_request`], [`interactive`] and [`ai_resolve`] start single agents in sandboxes, and [`stop`] ends them.
 //! - [`cleanup`], [`doctor`] and [`configure`] look after a repository.
 //! - [`action`] has the dashboard's operations, and [`detached`] carries out a request in a process of its own.
 
@@ -17,7 +19,13 @@ pub mod doctor;
 pub mod github;
 pub mod interactive;
 pub mod land;
+pub mod plan;
 pub mod publish;
 pub mod run_request;
+mod scheduler;
 pub mod scratch;
 pub mod stop;
+pub mod task_list;
+pub mod tasks;
+pub mod watcher;
+pub mod work;

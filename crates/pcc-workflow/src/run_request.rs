@@ -5,9 +5,14 @@
 use std::ffi::OsString;
 
 use pcc_agent::{plan, prompt};
-use pcc_core::SessionName;
 use pcc_core::error::{Error, Result};
-use pcc_run::{RunOptions, Task, ToolServer};
+use pcc_core::process::ProcessId;
+use pcc_core::{CheckResult, RunReport, SessionName};
+use pcc_repo::project::Project;
+use pcc_repo::state::own_check;
+use pcc_repo::state::sessions::Sessions;
+use pcc_run::check::{Checker, record_verdict};
+use pcc_run::{EventSink, RunOptions, Task, ToolServer};
 use serde::{Deserialize, Serialize};
 
 /// What a run is to do.
@@ -82,6 +87,53 @@ impl RunRequest {
             ..pcc_run::Request::new(task, self.options)
         })
     }
+}
+
+/// Runs a request. If it gives an agent more to do in a session that has a check of its own, that check runs again.
+pub async fn launch_and_check(
+    project: Project,
+    request: pcc_run::Request,
+    events: &EventSink,
+    on_started: impl FnOnce(&RunReport),
+) -> Result<RunReport> {
+    let is_a_follow_up =
+        request.name.is_some() && request.task.prompt().is_some() && !request.dry_run;
+    let mut run = pcc_run::launch(project.clone(), request.clone(), events, on_started).await?;
+    if is_a_follow_up && run.is_ok_so_far() && !run.walk_away {
+        match check_again(&project, &request, &run, events).await {
+            Ok(check) => run.check = check,
+            Err(error) => {
+                events.warn(format!("its work was not checked: {}", error.with_next_step()))
+            }
+        }
+    }
+    Ok(run)
+}
+
+async fn check_again(
+    project: &Project,
+    request: &pcc_run::Request,
+    run: &RunReport,
+    events: &EventSink,
+) -> Result<Option<CheckResult>> {
+    let sessions = Sessions::load(project)?;
+    let Some((session, commit)) = sessions.named(&run.name).zip(run.end_commit.as_ref()) else {
+        return Ok(None);
+    };
+    let checker = Checker::for_own_check(project, &own_check::load(project, session)?, request)?;
+    if checker.commands.is_empty() {
+        return Ok(None);
+    }
+
+    events.note("checking its work");
+    own_check::update(project, session, |own| own.supervisor = ProcessId::current())?;
+    let results = checker.run(project, commit, events).await;
+    own_check::update(project, session, |own| own.supervisor = None)?;
+    let check = results?.pop();
+    if let Some(check) = &check {
+        record_verdict(project, session, check)?;
+    }
+    Ok(check)
 }
 
 /// Returns the error for a request that has neither a prompt nor a command.

@@ -1,5 +1,6 @@
 //! The commands and flags. Their doc comments are the help text.
 
+mod backlog;
 mod batch;
 mod coordination;
 mod grants;
@@ -19,6 +20,7 @@ use pcc_repo::install::Shell;
 
 use super::complete::session_names;
 
+pub use backlog::*;
 pub use batch::*;
 pub use coordination::*;
 pub use grants::*;
@@ -56,6 +58,13 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Work through the backlog: run, check, repair and land its tasks until nothing can move
+    Work(Box<WorkArgs>),
+    /// Add tasks to the backlog, and show, cancel, retry or pause them
+    #[command(subcommand, disable_help_subcommand = true)]
+    Task(TaskCommand),
+    /// Have an agent split a goal into a task file, for you to edit
+    Plan(Box<PlanArgs>),
     /// Run Claude Code here, or in a worktree of its own if this one is busy
     Start(Box<StartArgs>),
     /// Make a session, and print its worktree's path

@@ -145,6 +145,14 @@ pub struct CommonArgs {
     /// Carry out one phase of a plan: the prompt, else PLAN.md or .apm/Implementation_Plan.md
     #[arg(long, value_name = "N", help_heading = "Agent")]
     pub focus_phase: Option<String>,
+
+    #[command(flatten)]
+    options: RunOptionArgs,
+}
+
+// These are the options that the tasks of the backlog take too.
+#[derive(Args)]
+pub struct RunOptionArgs {
     /// claude, codex, gemini, or one from your git config [default: claude]
     #[arg(long, value_name = "NAME", help_heading = "Agent")]
     agent: Option<String>,
@@ -226,6 +234,12 @@ impl CommonArgs {
         self.detach || self.walk_away
     }
 
+    pub fn into_run_options(self) -> Result<RunOptions, Error> {
+        self.options.into_run_options()
+    }
+}
+
+impl RunOptionArgs {
     pub fn into_run_options(self) -> Result<RunOptions, Error> {
         Ok(RunOptions {
             agent: self.agent,

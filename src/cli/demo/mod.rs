@@ -1,7 +1,7 @@
-//! `git pcc demo`: real runs and a real landing in scratch repositories, with shell scripts in the place of agents.
+//! `git pcc demo`: real runs and a real backlog in scratch repositories, with shell scripts in the place of agents.
 
+mod backlog;
 mod isolation;
-mod queue;
 
 use std::fs;
 use std::process::ExitCode;
@@ -15,7 +15,7 @@ use pcc_workflow::scratch;
 use super::args::DemoArgs;
 use super::output::{self, BOLD, Output, eprint, paint};
 use super::summary::summary;
-use super::{Exit, land};
+use super::{Exit, task_table};
 
 fn announce(text: &str) {
     eprint(&format!("\n{}\n", paint(BOLD, text)));
@@ -50,26 +50,27 @@ pub fn demo(args: DemoArgs, out: Output) -> Result<ExitCode> {
     let shop = scratch::create_repository(
         &folder.path().join("shop"),
         &[("README.md", "# Shop\n"), ("shop.sh", "price() { echo 100; }\n")],
+        &[],
     )?;
     let (runs, was_isolated) = isolation::show(&shop, args.provider, &secret)?;
     print(runs.iter().map(|run| format!("\n{}", summary(run))).collect());
 
-    let fees = scratch::create_repository(&folder.path().join("fees"), &queue::FILES)?;
-    let batch = queue::run_tasks(&fees, args.provider)?;
-    let (landing, has_landed) = queue::land(&fees, args.provider)?;
-    print(land::describe(&landing));
-    if !(was_isolated && batch.is_good() && has_landed) {
-        let failed = batch.tasks.iter().find_map(|row| Some((&row.name, row.reason.as_ref()?)));
-        let why = failed.map(|(name, reason)| format!(": {name}: {reason}")).unwrap_or_default();
+    let report = backlog::show(&folder.path().join("fees"), args.provider)?;
+    print(format!("\n{}", task_table::describe(&report.backlog)));
+    let surprise = backlog::surprise(&report);
+    if !was_isolated || surprise.is_some() {
+        let why = surprise
+            .map(|row| format!(": {}: {}", row.name, row.short_detail()))
+            .unwrap_or_default();
         return Err(Error::environment(format!("the demo did not go as scripted{why}"))
             .hint("run `git pcc doctor`"));
     }
-    out.result(&serde_json::json!({ "runs": runs, "tasks": batch.tasks, "landing": landing }), || {
+    out.result(&serde_json::json!({ "runs": runs, "tasks": report.backlog.tasks }), || {
         let kept = match args.keep {
             true => format!("The repositories are kept in {}", folder.path().display()),
             false => "The scratch repositories are gone again; --keep keeps them.".to_owned(),
         };
-        format!("\nMain has eight new functions, and passes its check. {kept}\nFor real work: git pcc sandbox --task 'add auth' --task 'add tests' --budget 10\n")
+        format!("\nMain has the work of seven tasks, and passed its check after each landing. {kept}\nFor real work: git pcc work --task-file TODO.md --land --check COMMAND --budget 10\n")
     });
     Ok(Exit::when(true))
 }

@@ -9,6 +9,23 @@ pub struct Group {
 
 pub const GROUPS: &[Group] = &[
     Group {
+        title: "Hand over a backlog",
+        examples: &[
+            "git pcc work --task-file TODO.md --land --check 'pytest -q' --detach",
+            "git pcc work --pr --budget 40",
+            "git pcc task list",
+            "git pcc task add 'Hide deleted users' --after deleted-at --touches app/api",
+            "git pcc task add --file TODO.md",
+            "git pcc task show deleted-at",
+            "git pcc task cancel deleted-at",
+            "git pcc task retry --all",
+            "git pcc task pause",
+            "git pcc task resume deleted-at",
+            "git pcc task report",
+            "git pcc plan 'Add soft deletes' -o TODO.md",
+        ],
+    },
+    Group {
         title: "Start work",
         examples: &[
             "git pcc start",

@@ -1,13 +1,17 @@
 //! The single lines around the list and the pane.
 
 use pcc_core::units;
+use pcc_repo::backlog::view::{Row as TaskRow, State as TaskState};
 use pcc_repo::views::phase::Phase;
 use ratatui::text::{Line, Span};
 
+use super::tasks;
 use super::text::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, clip, key_help, span};
 use crate::tui::state::{Dialog, Job, Pane, State};
 
-const MIN_WIDTH_FOR_TAB_NAMES: u16 = 66;
+const MIN_WIDTH_FOR_TAB_NAMES: u16 = 75;
+/// How many columns are enough to show most sessions' names.
+const ROOM_FOR_SESSION: u16 = 14;
 
 /// Puts `left` and `right` at the two ends of a line, with `filler` between. The right part is left out unless both fit.
 fn spread(
@@ -28,11 +32,24 @@ pub fn title(state: &State, rows_shown: usize, width: u16) -> Line<'static> {
     let count = |matches: fn(Phase) -> bool| {
         sessions.iter().filter(|session| matches(session.row.phase)).count()
     };
-    let needing = count(Phase::needs_the_user);
+    let count_tasks = |matches: fn(TaskState) -> bool| {
+        state.tasks_without_a_session().filter(|task| matches(task.state)).count()
+    };
+    let needing = count(Phase::needs_the_user) + count_tasks(TaskState::needs_the_user);
     let counts = [
         (CAUTION.bold(), needing, if needing == 1 { "needs you" } else { "need you" }),
+        (
+            GOOD,
+            state.tasks().iter().filter(|task| task.state == TaskState::Landed).count(),
+            "landed",
+        ),
         (GOOD, count(Phase::has_succeeded), "done"),
         (ACCENT, count(Phase::is_at_work), "at work"),
+        (
+            PLAIN,
+            count(|phase| phase == Phase::Waiting) + count_tasks(|state| !state.needs_the_user()),
+            "waiting",
+        ),
     ];
     let repository = clip(span(BOLD, format!(" {}", state.repository)).into(), 24);
     let mut left = repository.spans;
@@ -41,7 +58,14 @@ pub fn title(state: &State, rows_shown: usize, width: u16) -> Line<'static> {
             left.push(span(style, format!("  {count} {what}")));
         }
     }
-    let cost = units::total_cost(sessions.iter().map(|session| session.row.cost_usd));
+    // The session of a task that has landed is gone, and its cost is not.
+    let has_no_row = |task: &&TaskRow| {
+        sessions.iter().all(|session| Some(&session.row.name) != task.session.as_ref())
+    };
+    let costs_of_tasks = state.tasks().iter().filter(has_no_row).map(|task| task.cost_usd);
+    let cost = units::total_cost(
+        sessions.iter().map(|session| session.row.cost_usd).chain(costs_of_tasks),
+    );
     if let Some(cost) = cost {
         left.push(span(PLAIN, format!("  {}", units::format_dollars(cost))));
     }
@@ -55,12 +79,15 @@ pub fn title(state: &State, rows_shown: usize, width: u16) -> Line<'static> {
 }
 
 pub fn tabs(state: &State, width: u16) -> Line<'static> {
-    let names = ["Log", "Diff", "Conflicts", "Messages", "Details", "Results"];
+    let names = ["Log", "Diff", "Conflicts", "Messages", "Details", "Results", "Tasks"];
+    // Without the list, only this line says which session the pane is about.
+    let has_room_for_names =
+        width >= MIN_WIDTH_FOR_TAB_NAMES + if state.is_zoomed { ROOM_FOR_SESSION } else { 0 };
     let mut left = vec![span(DIM, "─")];
     for ((pane, name), number) in Pane::ALL.into_iter().zip(names).zip(1..) {
         left.push(if pane == state.pane {
             span(ACCENT.bold().reversed(), format!(" {number} {name} "))
-        } else if width < MIN_WIDTH_FOR_TAB_NAMES {
+        } else if !has_room_for_names {
             span(DIM, format!(" {number} "))
         } else {
             span(DIM, format!(" {number} {name} "))
@@ -69,7 +96,9 @@ pub fn tabs(state: &State, width: u16) -> Line<'static> {
     let shows_one_session = matches!(state.pane, Pane::Log | Pane::Diff | Pane::Details);
     let room = usize::from(width).saturating_sub(left.iter().map(Span::width).sum::<usize>() + 3);
     let name = match state.selected_session() {
-        Some(session) if shows_one_session && room > 3 => {
+        Some(session)
+            if shows_one_session && (room >= session.row.name.as_str().len() || room > 8) =>
+        {
             format!(" {} ", clip(span(PLAIN, session.row.name.as_str()).into(), room))
         }
         _ => String::new(),
@@ -99,6 +128,10 @@ pub fn status(state: &State, width: u16) -> Line<'static> {
         let text = job.progress.headline.clone().unwrap_or_else(|| job.command.label());
         spans.extend([job_mark(job), span(if has_failed { BAD } else { PLAIN }, text)]);
         more = if has_failed { " 6 shows all " } else { "" };
+    } else if let Some(text) =
+        state.overview.as_ref().and_then(|overview| tasks::standstill(&overview.backlog))
+    {
+        spans.push(span(CAUTION, text));
     } else if let Some(warning) = warning {
         spans.push(span(CAUTION, format!("warning: {warning}")));
         more = " 6 shows all ";

@@ -1,6 +1,5 @@
 //! Draws all that is known of the selected session and does not fit its row.
 
-use jiff::Timestamp;
 use pcc_core::{Claim, terminal, units, variant_name};
 use pcc_repo::views::overview::SessionOverview;
 use ratatui::style::Style;
@@ -8,10 +7,12 @@ use ratatui::text::Line;
 
 use super::sessions::problem;
 use super::text::{BAD, CAUTION, DIM, PLAIN, hanging, span};
+use crate::tui::state::State;
 
 const MAX_CLAIMS: usize = 100;
 
-pub fn lines(session: &SessionOverview, width: u16, now: Timestamp) -> Vec<Line<'static>> {
+pub fn lines(state: &State, session: &SessionOverview, width: u16) -> Vec<Line<'static>> {
+    let now = state.clock.now();
     let row = &session.row;
     let mut lines = Vec::new();
     let mut add = |label: &str, style: Style, text: &str| {
@@ -19,8 +20,13 @@ pub fn lines(session: &SessionOverview, width: u16, now: Timestamp) -> Vec<Line<
         lines.extend(hanging(lead, style, &terminal::escape_line(text), width));
     };
 
-    if let Some(text) = problem(session) {
+    if let Some(text) = problem(state, session) {
         add("problem", BAD, &text);
+    }
+    if let Some(command) =
+        state.unfinished_task_of(&row.name).and_then(|task| task.next_command.as_ref())
+    {
+        add("next", PLAIN, command);
     }
     let ahead_behind = row.target.as_ref().map(|target| {
         format!(

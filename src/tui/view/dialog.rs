@@ -15,7 +15,7 @@ const INPUT_ROWS: usize = 3;
 
 const HELP: [(&str, &str); 17] = [
     ("↑ ↓  k j", "choose a session; when zoomed, scroll"),
-    ("1-6  Tab", "choose a pane"),
+    ("1-7  Tab", "choose a pane"),
     ("Enter", "give the pane the whole screen, or go back"),
     ("PgUp PgDn", "scroll the pane; also b, Space, Home, End, ← and →"),
     ("n", "start a new task in a sandbox"),

@@ -8,6 +8,7 @@ use ratatui::text::{Line, Span};
 use super::sessions::{problem, style};
 use super::text::{ACCENT, BAD, CAUTION, DIM, PLAIN, clip, hanging, line, span};
 use crate::tui::log_lines::{LineKind, LogLine};
+use crate::tui::state::State;
 
 /// Returns the word before a line, and the style of the rest.
 pub fn label_and_style(kind: &LineKind) -> (Span<'static>, Style) {
@@ -22,11 +23,11 @@ pub fn label_and_style(kind: &LineKind) -> (Span<'static>, Style) {
 
 /// Returns the last `limit` rows of the log, and wraps no more lines than that takes.
 pub fn last_rows(
+    state: &State,
     session: &SessionOverview,
     log: &[LogLine],
     width: u16,
     limit: usize,
-    is_zoomed: bool,
 ) -> Vec<Line<'static>> {
     let margin = if session.run.is_some() { 7 } else { 0 };
     let folded = |step: &LogLine| {
@@ -38,7 +39,7 @@ pub fn last_rows(
         let lead = vec![span(DIM, format!("{time:>margin$}")), label];
         let rows = match step.kind {
             // A long command would crowd out all the rest.
-            LineKind::Tool(_) if !is_zoomed => {
+            LineKind::Tool(_) if !state.is_zoomed => {
                 vec![clip(
                     lead.into_iter().chain([span(style, &step.text)]).collect(),
                     width.into(),
@@ -48,7 +49,7 @@ pub fn last_rows(
         };
         rows.into_iter().rev()
     };
-    let ending = ending(session, margin, width).into_iter().rev();
+    let ending = ending(state, session, margin, width).into_iter().rev();
     let mut rows: Vec<_> = ending.chain(log.iter().rev().flat_map(folded)).take(limit).collect();
     rows.reverse();
     if rows.is_empty() {
@@ -64,7 +65,12 @@ pub fn last_rows(
 }
 
 /// Returns the rows after the log, which say how the run ended and what is wrong.
-fn ending(session: &SessionOverview, margin: usize, width: u16) -> Vec<Line<'static>> {
+fn ending(
+    state: &State,
+    session: &SessionOverview,
+    margin: usize,
+    width: u16,
+) -> Vec<Line<'static>> {
     let mut rows = Vec::new();
     let mut add = |style, text: String| {
         rows.extend(hanging(vec![Span::raw(" ".repeat(margin))], style, &text, width));
@@ -78,8 +84,12 @@ fn ending(session: &SessionOverview, margin: usize, width: u16) -> Vec<Line<'sta
             format!("The run {} after {time}.", run.outcome.description()),
         );
     }
-    if let Some(problem) = problem(session) {
+    if let Some(problem) = problem(state, session) {
         add(PLAIN, problem);
+    }
+    let task = state.unfinished_task_of(&session.row.name);
+    if let Some(command) = task.and_then(|task| task.next_command.as_ref()) {
+        add(ACCENT, format!("next: {command}"));
     }
     if let Some(hint) = ended_run.and_then(|run| run.hint.as_ref()) {
         add(ACCENT, format!("hint: {hint}"));

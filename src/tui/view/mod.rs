@@ -8,6 +8,7 @@ mod log;
 pub mod matrix;
 mod panes;
 mod sessions;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -33,7 +34,8 @@ pub fn draw(frame: &mut Frame, state: &mut State) {
             format!("The dashboard needs {MIN_WIDTH} columns and {MIN_HEIGHT} rows. q quits.");
         return frame.render_widget(Paragraph::new(text).wrap(Wrap { trim: true }), area);
     }
-    let rows = if state.is_zoomed { 0 } else { state.sessions().len().max(1) + 1 };
+    let listed = state.sessions().len() + state.tasks_without_a_session().count();
+    let rows = if state.is_zoomed { 0 } else { listed.max(1) + 1 };
     let list_height = rows.min(usize::from(area.height - 3) / 2) as u16;
     let [title, list, tabs, pane, status, help] = Layout::vertical([
         Constraint::Length(1),

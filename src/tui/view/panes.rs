@@ -8,7 +8,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Paragraph, Scrollbar, ScrollbarOrientation, ScrollbarState};
 
 use super::text::{self, BOLD, CAUTION, DIM, PLAIN, hanging, line, span};
-use super::{bars, details, log};
+use super::{bars, details, log, tasks};
 use crate::tui::command::Command;
 use crate::tui::state::{Pane, Scroll, State};
 
@@ -22,14 +22,19 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
     let local_lines = match (state.pane, state.selected_session()) {
         (Pane::Log, Some(session)) => {
             let shown = state.frozen_log.as_deref().unwrap_or(state.log(&session.row.name));
-            log::last_rows(session, shown, width, needed, state.is_zoomed)
+            log::last_rows(state, session, shown, width, needed)
         }
-        (Pane::Details, Some(session)) => details::lines(session, width, state.clock.now()),
+        (Pane::Details, Some(session)) => details::lines(state, session, width),
         (Pane::Log | Pane::Diff | Pane::Details, None) => Vec::new(),
         (Pane::Diff | Pane::Conflicts, _) => vec![line(DIM, "Loading…")],
         (Pane::Messages, _) => {
             or_placeholder(messages(state, width).take(needed), "No messages. m writes one.")
         }
+        (Pane::Tasks, _) => state
+            .overview
+            .iter()
+            .flat_map(|overview| tasks::lines(&overview.backlog, width))
+            .collect(),
         (Pane::Results, _) => {
             or_placeholder(results(state, width).take(needed), "Nothing has been done yet.")
         }

@@ -1,7 +1,8 @@
-//! Draws the list of sessions.
+//! Draws the list of sessions, and under them the tasks that have none yet.
 
 use pcc_core::claim::Mode;
 use pcc_core::{DiffStat, units};
+use pcc_repo::backlog::view::Row as TaskRow;
 use pcc_repo::state::pull_requests::{ChecksState, PullRequestStatus};
 use pcc_repo::state::work_state::WorkState;
 use pcc_repo::views::overview::SessionOverview;
@@ -11,14 +12,15 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::log;
 use super::text::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, clip, line, span};
+use super::{log, tasks};
 use crate::tui::log_lines;
 use crate::tui::state::State;
 
 const HEADINGS: [&str; 8] = ["NAME", "STATE", "NOW", "AGE", "COST", "DIFF", "CLAIMS", "PR"];
 // These are indexes into `HEADINGS`.
 const NAME: usize = 0;
+const STATE: usize = 1;
 const NOW: usize = 2;
 /// The columns that are aligned to the right.
 const NUMBERS: std::ops::Range<usize> = 3..7;
@@ -35,7 +37,9 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
         .first_shown
         .min(last_start)
         .clamp((state.selected + 1).saturating_sub(room), state.selected);
-    let rows: Vec<_> = state.sessions().iter().map(|session| cells(state, session)).collect();
+    let mut rows: Vec<_> = state.sessions().iter().map(|session| cells(state, session)).collect();
+    rows.extend(task_rows(state, room.saturating_sub(rows.len())));
+    let is_empty = rows.is_empty();
     let width = usize::from(area.width);
     let gap = if area.width < 100 { 1 } else { 2 };
     let widths = widths(&rows, width, gap);
@@ -55,14 +59,14 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
     };
     let mut lines = vec![join_cells(Span::raw(" "), HEADINGS.map(|heading| line(DIM, heading)))];
     for (index, mut cells) in rows.into_iter().enumerate().skip(state.first_shown).take(room) {
-        let is_selected = index == state.selected;
+        let is_selected = index == state.selected && index < state.sessions().len();
         if is_selected {
             let padding = " ".repeat(widths[NAME].saturating_sub(cells[NAME].width()));
             cells[NAME] = line(BOLD.reversed(), cells[NAME].to_string() + &padding);
         }
         lines.push(join_cells(span(ACCENT, if is_selected { "▸" } else { " " }), cells));
     }
-    if state.sessions().is_empty() {
+    if is_empty {
         let text =
             if state.overview.is_some() { " No sessions. n starts a task." } else { " Loading…" };
         lines = vec![Line::default(), line(DIM, text)];
@@ -120,6 +124,30 @@ fn cells(state: &State, session: &SessionOverview) -> [Line<'static>; 8] {
     ]
 }
 
+/// Returns at most `room` rows for the tasks that have no session. The last one counts those that are left out.
+fn task_rows(state: &State, room: usize) -> Vec<[Line<'static>; 8]> {
+    let row = |name: &str, state: Line<'static>, detail: String| {
+        let mut cells: [Line; 8] = Default::default();
+        cells[NAME] = line(DIM, name);
+        cells[STATE] = state;
+        cells[NOW] = line(DIM, detail);
+        cells
+    };
+    let mut waiting: Vec<&TaskRow> = state.tasks_without_a_session().collect();
+    waiting.sort_by_key(|task| task.state);
+    let shown = if waiting.len() > room { room.saturating_sub(1) } else { waiting.len() };
+    let mut rows = Vec::new();
+    for task in &waiting[..shown] {
+        let state = line(tasks::style(task.state), task.state.label());
+        rows.push(row(task.name.as_str(), state, task.short_detail()));
+    }
+    if shown < waiting.len() && room > 0 {
+        let more = units::count_noun(waiting.len() - shown, "more task");
+        rows.push(row("…", Line::default(), format!("{more}; 7 lists them")));
+    }
+    rows
+}
+
 pub fn style(phase: Phase) -> Style {
     match phase {
         Phase::NeedsYou | Phase::Stuck => CAUTION.bold(),
@@ -127,14 +155,14 @@ pub fn style(phase: Phase) -> Style {
             BAD.bold()
         }
         Phase::ToCollect | Phase::Passed | Phase::Done => GOOD.bold(),
-        Phase::Idle | Phase::Paused => CAUTION,
+        Phase::Idle | Phase::Waiting | Phase::Paused => CAUTION,
         Phase::Working | Phase::Running | Phase::Checking | Phase::Away => ACCENT,
         Phase::Stopped | Phase::Ended | Phase::Ready | Phase::Merged => DIM,
     }
 }
 
 /// Returns why a session needs the user, where that is not in its log.
-pub fn problem(session: &SessionOverview) -> Option<String> {
+pub fn problem(state: &State, session: &SessionOverview) -> Option<String> {
     let problem_of_run = || {
         let run = session.run.as_ref()?;
         let check = run.check.as_ref().filter(|check| !check.passed);
@@ -149,6 +177,10 @@ pub fn problem(session: &SessionOverview) -> Option<String> {
     match session.row.phase {
         Phase::Orphaned => Some("its run lost its supervisor; x collects its work".to_owned()),
         Phase::Missing => Some("its folder is gone".to_owned()),
+        Phase::NeedsYou => {
+            let task = state.unfinished_task_of(&session.row.name);
+            task.filter(|task| task.state.needs_the_user())?.reason.clone()
+        }
         Phase::Stuck => session
             .row
             .operation
@@ -169,7 +201,12 @@ pub fn problem(session: &SessionOverview) -> Option<String> {
 fn activity_cell(state: &State, session: &SessionOverview) -> Line<'static> {
     let latest = log_lines::latest(state.log(&session.row.name));
     let task = session.run.as_ref().map(|run| run.task.as_str());
-    match (problem(session), latest) {
+    // Between two runs, only the task knows what is going on.
+    let step_of_task = match (session.row.phase, state.unfinished_task_of(&session.row.name)) {
+        (Phase::Waiting | Phase::Checking, Some(task)) => task.reason.clone(),
+        _ => None,
+    };
+    match (problem(state, session).or(step_of_task), latest) {
         (Some(text), _) => line(PLAIN, text.lines().next().unwrap_or_default()),
         (_, Some(step)) if session.is_busy() || session.row.phase.has_succeeded() => {
             let (label, style) = log::label_and_style(&step.kind);

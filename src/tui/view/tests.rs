@@ -6,12 +6,12 @@ use pcc_core::claim::{Mode, Target};
 use pcc_core::{Claim, DiffStat, RunReport, SessionName, terminal};
 use pcc_git::FileChange;
 use pcc_repo::coordination::forecast::{Conflict, Report};
-use pcc_repo::notifications;
 use pcc_repo::views::diff::Diff;
 use pcc_repo::views::overview::transcript::{Source, Step};
 use pcc_repo::views::overview::{Changes, Message, Overview, SessionOverview};
 use pcc_repo::views::phase::Phase;
 use pcc_repo::views::status;
+use pcc_repo::{backlog, notifications};
 use pcc_workflow::action::Action;
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
@@ -147,7 +147,7 @@ fn busy_day(words: &str) -> State {
         message(notifications::NotificationKind::Merge, None, true),
     ];
     let mut state = State::new("shop");
-    state.apply(Update::Overview(Ok(Overview { sessions, messages, warnings: Vec::new() })));
+    state.apply(Update::Overview(Ok(Overview { sessions, messages, ..Overview::default() })));
     let tool = |name: &str, detail: &str| pcc_core::Event::Tool {
         name: name.into(),
         detail: detail.into(),
@@ -169,6 +169,41 @@ fn busy_day(words: &str) -> State {
     ];
     log(&mut state, "limits", events);
     state.select(3);
+    state
+}
+
+/// A backlog that waits for a usage limit. `words` stands for all that an agent or a task file can say.
+fn night(words: &str) -> State {
+    let task = |name: &str, state: &str, reason: Option<&str>, has_session: bool| {
+        let row = json!({
+            "name": name, "state": state, "reason": reason, "session": has_session.then_some(name), "runs": 1,
+            "commit": "1".repeat(40), "cost_usd": has_session.then_some(0.42), "task": words, "after": [], "touches": [],
+            "goal": "land", "warnings": [], "retry_at": (state == "waiting").then(|| hours_ago(-2)),
+            "next_command": format!("git pcc sandbox resume {name} --prompt TEXT"),
+        });
+        from_value(row).unwrap()
+    };
+    let question = format!("its agent asks: {words} Euros or dollars?");
+    let limit = "the usage limit is reached; going on at 04:00, in 2h";
+    let mut tasks = vec![
+        task("login", "landed", None, true),
+        task("currency", "needs_you", Some(&question), true),
+        task("search", "waiting", Some(limit), true),
+        task("search-docs", "queued", Some("it comes after search"), false),
+    ];
+    tasks.extend(
+        (1..=9).map(|number| task(&format!("fee-{number}"), "waiting", Some(limit), false)),
+    );
+
+    let backlog = backlog::view::Report {
+        tasks,
+        is_working: true,
+        cost_usd: Some(1.26),
+        ..Default::default()
+    };
+    let sessions = vec![session("currency", Phase::NeedsYou), session("search", Phase::Waiting)];
+    let mut state = State::new("shop");
+    state.apply(Update::Overview(Ok(Overview { sessions, backlog, ..Overview::default() })));
     state
 }
 
@@ -242,6 +277,10 @@ fn every_screen(words: &str, mut look: impl FnMut(&str, &mut State)) {
     let text = format!("Would remove limits\n  With {words}");
     state.apply(Update::Preview(1, Preview::Allowed { action, text }));
     look("confirmation", state);
+
+    let state = &mut night(words);
+    press(state, "7");
+    look("backlog", state);
 }
 
 #[test]

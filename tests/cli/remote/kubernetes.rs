@@ -4,11 +4,13 @@ use std::fs;
 
 use serde_json::json;
 
+use crate::backlog;
 use crate::support::needs::project_file;
 use crate::support::places::ProviderService;
-use crate::support::{World, eventually, kubectl};
+use crate::support::{World, eventually, kubectl, rows};
 
 on_remote_providers!([kubernetes] twenty_runs_at_once_need_only_the_documented_role_and_leave_nothing);
+on_remote_providers!([kubernetes] twenty_tasks_are_run_checked_and_landed_through_the_cluster);
 on_remote_providers!([kubernetes] a_pod_is_hardened_and_its_eviction_keeps_the_checkpoint);
 on_remote_providers!([kubernetes] a_pod_that_cannot_run_says_why_and_is_removed);
 on_remote_providers!([kubernetes] work_on_a_claim_outlasts_its_pod_and_needs_only_the_documented_role);
@@ -304,4 +306,26 @@ fn a_pod_asks_for_its_disk_where_the_cluster_would_choose_less(
     let limits = &pods["items"][0]["spec"]["containers"][0]["resources"]["limits"];
     assert_eq!(limits["ephemeral-storage"], (100 << 20).to_string());
     assert_eq!(world.release()["outcome"], "success");
+}
+
+fn twenty_tasks_are_run_checked_and_landed_through_the_cluster(
+    mut world: World,
+    _: &ProviderService,
+) {
+    let namespace = namespace(&mut world);
+    backlog::use_scripted_agent(&world);
+    world.commit("CHANGELOG.md", "# Changelog\n\n- Start\n");
+    let tasks: Vec<_> = (1..=20)
+        .map(|number| format!("echo '- {number}' >> CHANGELOG.md; hostname > pod-{number}"))
+        .collect();
+    let file = backlog::task_file(&world, &tasks);
+    let check = "hostname | grep -q pcc && ! grep -q '<<<' CHANGELOG.md";
+    let flags =
+        [file, "--land", "--provider=kubernetes", "--cpus=0.25", "--memory=128m", "--check", check];
+    let report = backlog::work(&world, &flags).exits(0).json();
+
+    assert_eq!(rows(&report["tasks"], &["state", "runs"]), ["landed 1"; 20]);
+    assert!((1..=20).all(|number| world.read(format!("pod-{number}")).contains("pcc")));
+    assert_eq!(world.read("CHANGELOG.md").lines().count(), 23);
+    eventually("the namespace is empty", || objects(&namespace).is_empty());
 }

@@ -20,6 +20,8 @@ pub enum Turn {
     Tool(&'static str, Value),
     /// Fails with this HTTP status.
     Status(u16),
+    /// Refuses a subscription until this time, in seconds since 1970.
+    UsageLimit(i64),
     /// Plays the inner turn, and reports this `usage` in place of the default one.
     Using(Value, Box<Turn>),
 }
@@ -81,6 +83,16 @@ pub fn respond(turn: &Turn, request: &Request) -> Response {
             if *status == 429 {
                 response.headers.push(("retry-after", "1".to_owned()));
             }
+            return response;
+        }
+        Turn::UsageLimit(reset) => {
+            let mut response = respond(&Turn::Status(429), request);
+            response.headers = vec![
+                ("content-type", "application/json".to_owned()),
+                ("anthropic-ratelimit-unified-status", "rejected".to_owned()),
+                ("anthropic-ratelimit-unified-reset", reset.to_string()),
+                ("anthropic-ratelimit-unified-representative-claim", "five_hour".to_owned()),
+            ];
             return response;
         }
         Turn::Say(text) => (

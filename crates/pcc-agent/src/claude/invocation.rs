@@ -80,6 +80,8 @@ pub struct Invocation<'a> {
     pub max_turns: Option<u32>,
     /// The cost at which Claude Code stops itself, for a run whose requests the host does not relay.
     pub max_cost: Option<f64>,
+    /// Whether each piece of a response is reported as it arrives, which shows that a long one is no stall.
+    pub streams_responses: bool,
     /// The address of the model API, as the sandbox reaches it.
     pub base_url: &'a str,
     /// Where Claude Code reports the cost of each response, for a run with a subscription.
@@ -141,6 +143,9 @@ impl Invocation<'_> {
 
         if is_unattended {
             args.extend(["-p", "--output-format=stream-json", "--verbose"].map(str::to_owned));
+        }
+        if is_unattended && self.streams_responses {
+            args.push("--include-partial-messages".to_owned());
         }
         if !has_flag(user_args, &["--permission-mode"]) {
             args.push("--dangerously-skip-permissions".to_owned());

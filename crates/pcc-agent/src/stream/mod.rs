@@ -1,19 +1,24 @@
 //! Reads an agent's JSON output, and judges how the agent ended. Whatever it does not know is ignored. There is a
 //! module for each agent's format.
 
+mod api_errors;
 mod claude;
 mod codex;
 mod denials;
 mod gemini;
+mod liveness;
 mod output;
 
 use pcc_core::terminal::excerpt;
-use pcc_core::{Event, Outcome, decode};
+use pcc_core::{Event, Interruption, Outcome, decode};
 use serde_json::Value;
 use tokio::sync::watch;
 
 use crate::Agent;
+use api_errors::ApiErrors;
 use denials::Denials;
+pub use liveness::Liveness;
+use liveness::LivenessTracker;
 pub use output::AgentResult;
 pub(crate) use output::MAX_MESSAGE_CHARS;
 
@@ -28,6 +33,9 @@ pub struct OutputReader {
     /// The agent's last result. A background task can make one process give several.
     pub last_result: Option<AgentResult>,
     denials: Denials,
+    api_errors: ApiErrors,
+    liveness_tracker: LivenessTracker,
+    liveness: watch::Sender<Liveness>,
     /// Whether the last turn has its result, and no other has begun.
     is_between_turns: bool,
     /// Whether there are background tasks, and all of them are shell commands.
@@ -51,6 +59,8 @@ impl OutputReader {
             Agent::Gemini => gemini::read(&event, &mut self.pending_message, &mut self.last_result),
             _ => {
                 self.track_claude_state(&event);
+                self.api_errors.record(&event);
+                self.liveness.send_replace(self.liveness_tracker.record(&event));
                 claude::read(event, &self.workspace, &mut self.last_result)
             }
         }
@@ -60,6 +70,16 @@ impl OutputReader {
     /// background.
     pub fn watch_waiting_for_background(&self) -> watch::Receiver<bool> {
         self.is_waiting_for_background.subscribe()
+    }
+
+    /// Returns a channel whose value changes with each sign of life from Claude Code.
+    pub fn watch_liveness(&self) -> watch::Receiver<Liveness> {
+        self.liveness.subscribe()
+    }
+
+    /// Returns the trouble at the model API on which Claude Code ended, and when that will be over if it is known.
+    pub fn interruption(&self) -> Option<(Interruption, Option<jiff::Timestamp>)> {
+        self.api_errors.interruption(self.last_result.as_ref()?)
     }
 
     /// Says why Claude Code's settings kept it from working, if they did.

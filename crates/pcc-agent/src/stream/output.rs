@@ -19,6 +19,7 @@ pub fn message_event(text: &str) -> Option<Event> {
 pub struct AgentResult {
     pub(super) is_error: bool,
     pub(super) terminal_reason: Option<String>,
+    pub(super) stop_reason: Option<String>,
     pub(super) api_error_status: Option<u16>,
     /// The agent's last answer, or the text of its error.
     pub(super) result: Option<String>,
@@ -34,10 +35,5 @@ impl AgentResult {
 
     pub(super) fn failed(message: &Value) -> Self {
         Self { is_error: true, result: message.as_str().map(str::to_owned), ..Self::default() }
-    }
-
-    /// Whether the model API refused because of a rate limit, or because it was overloaded.
-    pub fn is_rate_limited(&self) -> bool {
-        matches!(self.api_error_status, Some(429 | 529))
     }
 }

@@ -172,7 +172,7 @@ impl Entry<'_> {
                     has_open_items = true;
                     let mut misplaced = Marks::default();
                     misplaced.take_from(kept);
-                    if misplaced.after.is_some() {
+                    if !misplaced.after.is_empty() {
                         let hint =
                             "move the mark to its task's own line, or make this an outermost item";
                         return Err(line.ambiguity_error(

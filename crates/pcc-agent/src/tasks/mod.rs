@@ -28,13 +28,15 @@ pub struct ListedTask {
     pub prompt: String,
     /// The name that the task gives its session.
     pub name: Option<String>,
-    pub after: Option<TaskDependency>,
+    pub after: Vec<TaskDependency>,
+    /// The files, folders and globs that it is expected to change.
+    pub touches: Vec<String>,
     /// The task's line in the task file, from 1.
     pub line: Option<usize>,
 }
 
 /// What a task builds on.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum TaskDependency {
     /// A task or a session as the user named it.
     Named(String),
@@ -49,6 +51,8 @@ pub enum TaskDependency {
 pub struct TaskFile {
     /// The tasks that are not done.
     pub tasks: Vec<ListedTask>,
+    /// The first line of each task that is done.
+    pub done: Vec<String>,
     pub warnings: Vec<String>,
 }
 
@@ -69,7 +73,8 @@ pub fn from_argument(text: &str) -> Result<ListedTask> {
     Ok(ListedTask {
         prompt,
         name: marks.name,
-        after: marks.after.map(TaskDependency::Named),
+        after: marks.after.into_iter().map(TaskDependency::Named).collect(),
+        touches: marks.touches,
         line: None,
     })
 }
@@ -90,10 +95,13 @@ fn read_open_tasks(text: &str) -> Result<TaskFile> {
     let references = References::new(&outline.tasks);
     let mut tasks = Vec::new();
     for task in outline.tasks.iter().filter(|task| !task.content.is_done) {
+        let marks = &task.content.marks;
+        let after = marks.after.iter().map(|wanted| references.resolve(task, wanted));
         tasks.push(ListedTask {
             prompt: task.content.prompt.clone(),
-            name: task.content.marks.name.clone(),
-            after: references.dependency_of(task)?,
+            name: marks.name.clone(),
+            after: after.collect::<Result<_>>()?,
+            touches: marks.touches.clone(),
             line: Some(task.line.index + 1),
         });
     }
@@ -108,7 +116,8 @@ fn read_open_tasks(text: &str) -> Result<TaskFile> {
             pcc_core::units::format_short_list(&numbers)
         ));
     }
-    Ok(TaskFile { tasks, warnings })
+    let done = outline.tasks.iter().filter(|task| task.content.is_done);
+    Ok(TaskFile { tasks, done: done.map(|task| task.content.prompt.clone()).collect(), warnings })
 }
 
 /// Finds the task that an `(after: …)` means, among those that are open and those that are done.
@@ -137,12 +146,11 @@ impl<'a> References<'a> {
         }
     }
 
-    /// Resolves a task's `(after: …)`, if it has one.
-    fn dependency_of(&self, task: &OutlineTask) -> Result<Option<TaskDependency>> {
-        let Some(wanted) = &task.content.marks.after else { return Ok(None) };
+    /// Resolves one name or number in a task's `(after: …)`.
+    fn resolve(&self, task: &OutlineTask, wanted: &str) -> Result<TaskDependency> {
         let is_named = |index: &usize| self.names[*index].eq_ignore_ascii_case(wanted);
         if self.open.iter().any(is_named) {
-            return Ok(Some(TaskDependency::Named(wanted.clone())));
+            return Ok(TaskDependency::Named(wanted.to_owned()));
         }
 
         let mut place = (0..self.all.len()).find(is_named);
@@ -151,13 +159,13 @@ impl<'a> References<'a> {
         {
             place = self.find_by_number(task, number)?;
         }
-        Ok(Some(match place {
-            None => TaskDependency::Named(wanted.clone()),
+        Ok(match place {
+            None => TaskDependency::Named(wanted.to_owned()),
             Some(index) => match self.open.binary_search(&index) {
                 Ok(among_open) => TaskDependency::Open(among_open),
                 Err(_) => TaskDependency::Done(self.names[index].clone()),
             },
-        }))
+        })
     }
 
     /// Returns the index of the task that a number means, or `None` if the file has no task of that number, which may

@@ -21,7 +21,7 @@ fn assert_unclear(text: &str, line: usize, cause: &str) {
 }
 
 fn afters(text: &str) -> Vec<Option<TaskDependency>> {
-    parse(text).unwrap().tasks.into_iter().map(|task| task.after).collect()
+    parse(text).unwrap().tasks.into_iter().map(|mut task| task.after.pop()).collect()
 }
 
 #[test]
@@ -272,7 +272,7 @@ fn marks_name_a_task_and_what_it_builds_on() {
     let task = from_argument("test f(x) (name: t) (After: auth)\nmore").unwrap();
     assert_eq!(task.prompt, "test f(x)\nmore");
     assert_eq!(task.name.as_deref(), Some("t"));
-    assert_eq!(task.after, Some(TaskDependency::Named("auth".to_owned())));
+    assert_eq!(task.after, [TaskDependency::Named("auth".to_owned())]);
     assert!(from_argument("log in (after: a long wait)").is_err());
     assert_eq!(
         afters("- [x] Old (name: old)\n- a long\n  wrapped task (after: old)"),
@@ -320,5 +320,20 @@ fn other_marks_of_finished_work_are_not_run() {
         "Fix it (DONE 2024-01-02)",
     ] {
         assert_unclear(&format!("- One\n- {line}"), 2, "marked as done");
+    }
+}
+
+#[test]
+fn a_task_may_follow_several_others_and_name_the_paths_that_it_touches() {
+    let line =
+        "Add a cart (after: db, auth) (touches: app/(shop)/cart.tsx, `src/*.{ts,tsx}`, My Docs/)";
+    let task = from_argument(line).unwrap();
+    assert_eq!(task.prompt, "Add a cart");
+    assert_eq!(task.after, ["db", "auth"].map(|name| TaskDependency::Named(name.to_owned())));
+    assert_eq!(task.touches, ["app/(shop)/cart.tsx", "src/*.{ts,tsx}", "My Docs/"]);
+    for unclear in
+        ["a (touches: b,)", "a (after: b, name: c)", "a (touches: b, after: c)", "a (touches: b) c"]
+    {
+        assert!(from_argument(unclear).is_err(), "{unclear}");
     }
 }

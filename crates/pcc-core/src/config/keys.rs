@@ -300,6 +300,7 @@ keys! {
     AGENT_PATH = "agent.path", Path, None, Needed;
     AGENT_NAME = "agent.name", Text, Some("claude"), NeededExcept(&["claude"]);
     AGENT_CARRY = "agent.carry", Names, None, Needed;
+    AGENT_STALL_TIMEOUT = "agent.stallTimeout", Time, Some("10m"), Needed;
     BUDGET_RUN = "budget.run", Dollars, None, NotNeeded;
     BUDGET_BATCH = "budget.batch", Dollars, None, NotNeeded;
     BUDGET_DAY = "budget.day", Dollars, None, NotNeeded;
@@ -307,6 +308,7 @@ keys! {
     BUDGET_WARN_AT = "budget.warnAt", Percentages, Some("50,80"), NeededExcept(&["50,80"]);
     MERGE_STRUCTURAL = "merge.structural", Boolean, Some("true"), NotNeeded;
     LAND_CHECK = "land.check", Commands, None, NotNeeded;
+    NOTIFY_COMMAND = "notify.command", Text, None, Needed;
     DASHBOARD_BELL = "dashboard.bell", Boolean, Some("false"), NeededToEnable;
     DASHBOARD_NOTIFY = "dashboard.notify", Boolean, Some("false"), NeededToEnable;
     GITHUB_REMOTE = "github.remote", Text, None, Needed;

@@ -231,3 +231,25 @@ pub fn leak_error(leak: &Leak) -> Error {
     Error::environment(format!("its commits hold the secret {}, in {}", leak.secret, leak.place))
         .hint("take it out of every commit, for example with `git rebase -i`")
 }
+
+/// Replaces each secret in a text that is to be stored with a placeholder, which [`reveal`] turns back.
+pub fn conceal(text: &str, secrets: &[(String, SecretString)]) -> String {
+    let mut concealed = text.to_owned();
+    for (name, value) in secrets {
+        concealed = concealed.replace(value.expose_secret(), &placeholder(name));
+    }
+    // The text may also hold a secret in another form, such as one of its lines.
+    redactor_of(secrets).redact(&concealed)
+}
+
+pub fn reveal(text: &str, secrets: &[(String, SecretString)]) -> String {
+    let mut revealed = text.to_owned();
+    for (name, value) in secrets {
+        revealed = revealed.replace(&placeholder(name), value.expose_secret());
+    }
+    revealed
+}
+
+fn placeholder(name: &str) -> String {
+    format!("[secret {name}]")
+}

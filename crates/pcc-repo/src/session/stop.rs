@@ -28,7 +28,22 @@ pub struct Stopped {
     pub operation: Option<u64>,
     /// A sandbox run that was ended.
     pub run: Option<RunReport>,
+    /// The task that was cancelled, so that the backlog does not go on with it.
+    pub cancelled_task: Option<SessionName>,
     pub warnings: Vec<String>,
+}
+
+impl Stopped {
+    pub fn nothing_in(name: SessionName) -> Self {
+        Self {
+            name,
+            agents: Vec::new(),
+            operation: None,
+            run: None,
+            cancelled_task: None,
+            warnings: Vec::new(),
+        }
+    }
 }
 
 /// Takes a snapshot of the session, and ends its local agents.
@@ -43,11 +58,8 @@ pub fn stop(project: &Project, session: &Session) -> Result<Stopped> {
     agents.sort_by_key(|process| process.pid);
     agents.dedup();
     let mut stopped = Stopped {
-        name: session.name.clone(),
         agents: agents.iter().map(|process| process.pid).collect(),
-        operation: None,
-        run: None,
-        warnings: Vec::new(),
+        ..Stopped::nothing_in(session.name.clone())
     };
     if heartbeats.is_empty() {
         return Ok(stopped);

@@ -54,8 +54,12 @@ pub fn failed_run<'a>(
     }
 
     let left_at = run.end_commit.as_ref().unwrap_or(&run.start_commit);
-    let is_taken_further = new_work_since(project, session, left_at).on_the_host;
-    if is_taken_further { None } else { Some(run) }
+    if is_taken_further(project, session, left_at) { None } else { Some(run) }
+}
+
+/// Whether the user, or an agent of theirs in the worktree, has committed since the session was at this commit.
+pub fn is_taken_further(project: &Project, session: &Session, commit: &Oid) -> bool {
+    new_work_since(project, session, commit).on_the_host
 }
 
 /// Returns the failure of the session's own check, unless someone has committed since. The commit that failed may have
@@ -70,7 +74,7 @@ pub fn failed_check<'a>(
     if new_work.on_the_host || new_work.in_a_sandbox { None } else { Some(check) }
 }
 
-/// Whether the batch that started the session is still alive, and has not finished with it.
+/// Whether a living process runs the session's check, or a run that the check is to follow.
 pub fn is_being_checked(own_check: &OwnCheck) -> bool {
     own_check.supervisor.as_ref().is_some_and(|process| process.is_alive() == Some(true))
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
-    /// Its local agent waits for an answer.
+    /// Its local agent waits for an answer, or its task cannot go on without the user.
     NeedsYou,
     /// Its run has lost its supervisor.
     Orphaned,
@@ -35,6 +35,8 @@ pub enum Phase {
     Running,
     /// Its run has succeeded, and its check is running.
     Checking,
+    /// Its task waits for its next step, or for something that the task names.
+    Waiting,
     /// Its run was walked away from. Only the provider knows whether it has ended.
     Away,
     /// The user paused its run.
@@ -58,6 +60,12 @@ impl Phase {
             _ if run.is_ok_so_far() => Self::Done,
             _ => Self::Failed,
         }
+    }
+
+    /// Whether it says how the last run or check has ended, and not what is happening now.
+    pub(super) fn is_the_result_of_a_run(self) -> bool {
+        self.has_succeeded()
+            || matches!(self, Self::Crashed | Self::Failed | Self::CheckFailed | Self::Stopped)
     }
 
     pub fn needs_the_user(self) -> bool {

@@ -89,6 +89,7 @@ pub async fn run_check(
     }
 
     // A failure is stored only if it can be put down to the files, and not to a limit or to the network.
+    let mut exit_code = None;
     let (failure, is_worth_storing) = match verdict? {
         Verdict::Stored(stored) => {
             let failures = if stored.passed { 0 } else { stored.failures };
@@ -96,7 +97,10 @@ pub async fn run_check(
             return Ok(Finding { result, files_read: None });
         }
         Verdict::Passed => (None, true),
-        Verdict::Failed(reason) => (Some(reason), check_run.is_offline),
+        Verdict::Failed { reason, code } => {
+            exit_code = code;
+            (Some(reason), check_run.is_offline)
+        }
         Verdict::Aborted(reason) => (Some(reason), false),
     };
     let key = check_run.key.expect("the key is made before any verdict is reached");
@@ -104,6 +108,7 @@ pub async fn run_check(
         command: key.command.clone(),
         commit: commit.clone(),
         passed: failure.is_none(),
+        exit_code,
         detail: failure,
         duration_ms: began.elapsed().as_millis() as u64,
         output: String::new(),
@@ -131,8 +136,11 @@ fn collecting_sink(output: &OutputTail, outer: EventSink) -> EventSink {
 
 enum Verdict {
     Passed,
-    /// The command exited with an error, for this reason.
-    Failed(String),
+    /// The command exited with an error.
+    Failed {
+        reason: String,
+        code: Option<i32>,
+    },
     /// The command did not come to its end, as after a timeout or a failed set-up. That counts as a failure too.
     Aborted(String),
     /// The same files have just been judged in the same kind of sandbox, so none was created.
@@ -224,7 +232,7 @@ fn verdict_of(report: RunReport) -> Result<Verdict> {
     let ending = ending.trim_end_matches([':', ' ']);
     match report.outcome {
         Outcome::Success => Ok(Verdict::Passed),
-        Outcome::Failed => Ok(Verdict::Failed(details)),
+        Outcome::Failed => Ok(Verdict::Failed { reason: details, code: report.exit_code }),
         Outcome::Timeout | Outcome::OutOfMemory => Ok(Verdict::Aborted(details)),
         // Tests can bring their sandbox down, for example by starting too many processes.
         Outcome::Crashed => Ok(Verdict::Aborted(ending.to_owned())),

@@ -20,6 +20,10 @@ use pcc_store::{OwnCheck, Store};
 use crate::events::EventSink;
 use crate::request::{Request, RunOptions, Task};
 
+/// How many failures on one tree confirm that it is bad, for a command that has always been reliable.
+const FAILURES_TO_CONFIRM: u32 = 2;
+/// The same for a command that has been seen to fail and then pass on one tree.
+const FAILURES_TO_CONFIRM_IF_FLAKY: u32 = 4;
 const REMEMBER_FLAKES_FOR: jiff::SignedDuration = jiff::SignedDuration::from_hours(7 * 24);
 
 /// One command of a check, with the options that shape its sandbox.
@@ -45,6 +49,7 @@ impl CheckStep {
         let options = RunOptions { run_budget: None, ..options };
         let request = Request {
             group: base_request.group.clone(),
+            budget_id: base_request.budget_id.clone(),
             ..Request::new(Task::Check(line.to_owned()), options)
         };
         let mut shown = line.to_owned();
@@ -83,11 +88,17 @@ impl CheckStep {
         &self.shown
     }
 
-    /// Whether the command has lately both failed and passed on the same files.
-    pub fn has_been_flaky(&self, project: &Project) -> Result<bool> {
+    /// Returns how many failures on one tree confirm that it is bad. That takes more if the command has lately both
+    /// failed and passed on the same files, which the caller may know by `is_known_to_be_flaky`.
+    pub fn failures_to_confirm(
+        &self,
+        project: &Project,
+        is_known_to_be_flaky: bool,
+    ) -> Result<u32> {
         let verdicts =
             Store::open(&project.state)?.verdicts_of(&self.shown, REMEMBER_FLAKES_FOR)?;
-        Ok(verdicts.iter().any(CheckResult::is_flaky))
+        let is_flaky = is_known_to_be_flaky || verdicts.iter().any(CheckResult::is_flaky);
+        Ok(if is_flaky { FAILURES_TO_CONFIRM_IF_FLAKY } else { FAILURES_TO_CONFIRM })
     }
 
     /// Whether the other one runs the same line in the same kind of sandbox.

@@ -16,6 +16,8 @@ use super::log::Writer;
 
 /// How many events of the program's may wait for the watcher.
 const BACKLOG: usize = 32;
+/// How many bytes of the end of a program's stdout are kept as its closing words.
+const MAX_CLOSING_BYTES: usize = 4096;
 
 /// What a watcher is given.
 pub enum WatcherItem {
@@ -32,9 +34,26 @@ struct State {
     log: Writer,
     cost_usd: Option<f64>,
     secrets: Redactor,
+    /// An agent's last message, or else the end of the program's stdout.
+    closing_words: String,
 }
 
 impl State {
+    fn record_closing_words(&mut self, event: &Event) {
+        match event {
+            Event::Said { text } => self.closing_words.clone_from(text),
+            Event::Tool { .. } => self.closing_words.clear(),
+            Event::Stdout { text } => {
+                let end_of = |text: &str| {
+                    text.ceil_char_boundary(text.len().saturating_sub(MAX_CLOSING_BYTES))
+                };
+                self.closing_words.push_str(&text[end_of(text)..]);
+                self.closing_words.drain(..end_of(&self.closing_words));
+            }
+            _ => {}
+        }
+    }
+
     fn show(&self, shown: WatcherItem, backlog_slot: Option<OwnedSemaphorePermit>) {
         if let Some((watcher, _)) = &self.watcher
             && watcher.send((shown, backlog_slot)).is_err()
@@ -77,6 +96,7 @@ impl EventSink {
             log: Writer::default(),
             cost_usd: None,
             secrets: Redactor::default(),
+            closing_words: String::new(),
         };
         Self {
             started: Instant::now(),
@@ -92,6 +112,7 @@ impl EventSink {
 
     fn send(&self, event: Event, backlog_slot: Option<OwnedSemaphorePermit>) {
         let mut state = self.state();
+        state.record_closing_words(&event);
         let entry = LogEntry {
             elapsed_ms: self.started.elapsed().as_millis() as u64,
             cost_usd: state.cost_usd,
@@ -165,6 +186,11 @@ impl EventSink {
     /// What the model has cost so far, in dollars.
     pub(crate) fn cost(&self) -> Option<f64> {
         self.state().cost_usd
+    }
+
+    /// Returns the agent's last message, or the end of the stdout of one whose messages cannot be told apart.
+    pub(crate) fn closing_words(&self) -> String {
+        self.state().closing_words.clone()
     }
 
     pub(crate) fn add_cost(&self, dollars: f64) {

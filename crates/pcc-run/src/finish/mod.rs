@@ -106,6 +106,7 @@ impl Run {
         RunReport {
             detail: self.redactor.redact_record(&report.detail).unwrap_or_default(),
             hint: self.redactor.redact_record(&report.hint).unwrap_or_default(),
+            question: self.redactor.redact_record(&report.question).unwrap_or_default(),
             commits: self.redactor.redact_record(&report.commits).unwrap_or_default(),
             flagged: self.redactor.redact_record(&report.flagged).unwrap_or_default(),
             kept: self.redactor.redact_record(&report.kept).unwrap_or_default(),

@@ -1,5 +1,7 @@
 //! Loads the user's credentials for private code. Each is opt-in, and only a `--secret` enters the sandbox.
 
+use std::path::Path;
+
 use pcc_core::StoredPath;
 use pcc_core::config::{self, Settings};
 use pcc_core::error::Result;
@@ -37,6 +39,18 @@ impl Grants {
             npm_registry: self.npm_registry.or(earlier.npm_registry),
             github_token: self.github_token.or(earlier.github_token),
         }
+    }
+
+    /// Returns these grants as a later command can read them. A pipe cannot be read twice, so the variable of the
+    /// secret's name takes its place.
+    pub fn rereadable(&self) -> Self {
+        let rereadable = |source: &String| match source.split_once("=@") {
+            Some((name, file)) if file.starts_with("/dev/") || !Path::new(file).is_file() => {
+                name.to_owned()
+            }
+            _ => source.clone(),
+        };
+        Self { secrets: self.secrets.iter().map(rereadable).collect(), ..self.clone() }
     }
 
     /// Whether the host fetches anything for the sandbox.

@@ -1,7 +1,6 @@
 //! Serves the sandbox's only way out. One loopback port inside is both the model API and an HTTP proxy. The guest
 //! carries its connections here, where the policy is applied and the key is added.
 
-mod backoff;
 mod grants;
 pub mod invariants;
 mod merge;
@@ -27,7 +26,7 @@ use hyper_util::rt::TokioIo;
 use pcc_agent::credential::{Credential, ModelAccess, SUBSCRIPTION_VARIABLE};
 use pcc_core::error::{Context, Error, OrLog, Result};
 use pcc_core::network::{Policy, Rule};
-use pcc_core::{Outcome, RefusedConnection};
+use pcc_core::{Interruption, Outcome, RefusedConnection};
 use pcc_sandbox::{Channel, Stream};
 use secrecy::ExposeSecret;
 use tokio::sync::{SetOnce, mpsc, watch};
@@ -37,7 +36,6 @@ use crate::budget::BudgetTracker;
 use crate::events::EventSink;
 use relay::Relay;
 
-pub use backoff::RateLimitBackoff;
 pub use grants::{GrantedAccess, Grants};
 pub use merge::MergeService;
 use reach::Reach;
@@ -63,7 +61,6 @@ pub struct GatewayConfig {
     pub merges: Option<Arc<MergeService>>,
     pub granted: Arc<GrantedAccess>,
     pub budget: Arc<BudgetTracker>,
-    pub backoff: Arc<RateLimitBackoff>,
     pub events: EventSink,
 }
 
@@ -75,7 +72,6 @@ pub struct Gateway {
     registry_ports: Vec<u16>,
     pub granted: Arc<GrantedAccess>,
     pub budget: Arc<BudgetTracker>,
-    backoff: Arc<RateLimitBackoff>,
     /// The port that an agent's hooks and MCP client call.
     pub agent_rpc_port: Option<u16>,
     agent_rpc_sender: mpsc::UnboundedSender<Stream>,
@@ -101,16 +97,8 @@ pub struct Gateway {
 
 impl Gateway {
     pub fn new(config: GatewayConfig) -> Result<Arc<Self>> {
-        let GatewayConfig {
-            mut policy,
-            access,
-            serves_agent_rpc,
-            merges,
-            granted,
-            budget,
-            backoff,
-            events,
-        } = config;
+        let GatewayConfig { mut policy, access, serves_agent_rpc, merges, granted, budget, events } =
+            config;
         let setup_policy = policy.clone();
         if let Some((host, port)) = access.as_ref().and_then(subscription::api_address) {
             policy.rules.push(Rule::for_model_api(host, port));
@@ -139,7 +127,6 @@ impl Gateway {
             registry_ports,
             granted,
             budget,
-            backoff,
             agent_rpc_port,
             agent_rpc_sender,
             agent_rpc_receiver: agent_rpc_receiver.into(),
@@ -192,9 +179,9 @@ impl Gateway {
         names
     }
 
-    /// Whether the model API's last answer was to wait.
-    pub fn is_rate_limited(&self) -> bool {
-        self.relay.as_ref().is_some_and(Relay::is_rate_limited)
+    /// The trouble that the last relayed request met, and when the API has said that it will be over.
+    pub fn interruption(&self) -> Option<(Interruption, Option<jiff::Timestamp>)> {
+        self.relay.as_ref()?.interruption()
     }
 
     pub fn access(&self) -> Option<&ModelAccess> {

@@ -1,8 +1,8 @@
 //! Passes model requests to the API with the real key, which the sandbox never sees, and charges for each.
 
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -15,11 +15,11 @@ use jiff::Timestamp;
 use pcc_agent::api::Route;
 use pcc_agent::credential::{Credential, ModelAccess};
 use pcc_agent::meter::ModelRequest;
-use pcc_core::Outcome;
 use pcc_core::error::{Context, Error, Result, describe_with_sources};
 use pcc_core::process::http_client;
 use pcc_core::retry::parse_retry_after;
 use pcc_core::terminal::excerpt;
+use pcc_core::{Interruption, Outcome};
 use pcc_repo::reader::Reader;
 use secrecy::ExposeSecret;
 use tokio::sync::Semaphore;
@@ -44,7 +44,8 @@ pub struct Relay {
     memory: Semaphore,
     failures: AtomicU32,
     has_answered: AtomicBool,
-    is_rate_limited: AtomicBool,
+    /// The trouble that the last request met, and when the API has said that it will be over.
+    interruption: Mutex<Option<(Interruption, Option<Timestamp>)>>,
 }
 
 /// Reads and drops the rest of a body. Closing a connection that still has unread data resets it, and the client may
@@ -58,6 +59,24 @@ fn api_error(status: StatusCode, message: &str) -> Response<Body> {
     reply(status, "application/json", error.to_string())
 }
 
+/// Returns the trouble that a response tells of, and when it will be over if the headers say so.
+fn interruption_of(
+    status: StatusCode,
+    headers: &HeaderMap,
+) -> Option<(Interruption, Option<Timestamp>)> {
+    let interruption = Interruption::of_status(status.as_u16())?;
+    let text_of = |name| headers.get(name).and_then(|value| value.to_str().ok());
+    if text_of("anthropic-ratelimit-unified-status") == Some("rejected")
+        && let Some(Ok(seconds)) = text_of("anthropic-ratelimit-unified-reset").map(str::parse)
+    {
+        return Some((Interruption::UsageLimit, Timestamp::from_second(seconds).ok()));
+    }
+    // A date in the header is the vendor's time, so it is compared with the system's clock.
+    let now = Timestamp::now();
+    let wait = text_of("retry-after").and_then(|value| parse_retry_after(value, now));
+    Some((interruption, wait.and_then(|wait| now.checked_add(wait).ok())))
+}
+
 impl Relay {
     pub fn new(access: ModelAccess) -> Self {
         Self {
@@ -67,7 +86,7 @@ impl Relay {
             memory: Semaphore::new(MAX_REQUEST),
             failures: AtomicU32::new(0),
             has_answered: AtomicBool::new(false),
-            is_rate_limited: AtomicBool::new(false),
+            interruption: Mutex::default(),
         }
     }
 
@@ -75,8 +94,12 @@ impl Relay {
         &self.placeholder_key
     }
 
-    pub fn is_rate_limited(&self) -> bool {
-        self.is_rate_limited.load(Relaxed)
+    pub fn interruption(&self) -> Option<(Interruption, Option<Timestamp>)> {
+        *self.interruption.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn set_interruption(&self, interruption: Option<(Interruption, Option<Timestamp>)>) {
+        *self.interruption.lock().unwrap_or_else(PoisonError::into_inner) = interruption;
     }
 
     fn build_client(&self) -> Result<reqwest::Client> {
@@ -196,6 +219,7 @@ impl Relay {
                 self.access.api.url_variable()
             ));
         let response = api_error(StatusCode::BAD_GATEWAY, &error.message);
+        self.set_interruption(Some((Interruption::Outage, None)));
         if !self.has_answered.load(Relaxed)
             && self.failures.fetch_add(1, Relaxed) + 1 >= MAX_CONNECT_FAILURES
         {
@@ -253,15 +277,8 @@ impl Relay {
             |name| parts.headers.get(name).and_then(|value: &HeaderValue| value.to_str().ok());
         let is_stream =
             text_of(header::CONTENT_TYPE).is_some_and(|value| value.contains("event-stream"));
-        let is_rate_limited = matches!(status.as_u16(), 429 | 529);
-        if is_rate_limited {
-            // A date in the header is the vendor's time, so it is compared with the system's clock.
-            let wait = text_of(header::RETRY_AFTER)
-                .and_then(|value| parse_retry_after(value, Timestamp::now()));
-            gateway.backoff.record_retry_after(wait);
-        }
         self.has_answered.store(true, Relaxed);
-        self.is_rate_limited.store(is_rate_limited, Relaxed);
+        self.set_interruption(interruption_of(status, &parts.headers));
         strip_hop_headers(&mut parts.headers);
         parts.headers.remove(header::SET_COOKIE);
         if status.is_success() {

@@ -117,7 +117,7 @@ pub async fn kill(project: Project, name: &str, events: &EventSink) -> Result<Ru
 
 /// Waits for a run's supervisor to finish it, and calls `while_waiting` meanwhile. If there is no supervisor, or it
 /// dies, this finishes the run itself, and only then returns the report.
-async fn wait_or_finish(
+pub async fn wait_or_finish(
     project: &Arc<Project>,
     id: &RunId,
     events: &EventSink,

@@ -156,9 +156,12 @@ impl Prepared {
             } else {
                 None
             },
-            batch: Some(request.group.id.clone()),
+            batch: Some(request.batch_id()),
             sandbox_cost_usd: None,
             rate_limited: false,
+            interruption: None,
+            retry_at: None,
+            question: None,
             template: resolved.template.as_ref().map(|template| template.name.clone()),
             setup: None,
             secrets: self.secret_sources(provider),

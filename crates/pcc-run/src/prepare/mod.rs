@@ -124,7 +124,6 @@ pub async fn prepare(
         merges: merge_service(project, &request, &plan)?,
         granted,
         budget,
-        backoff: request.group.backoff.clone(),
         events: events.clone(),
     })?;
     let author = preflight::author(
@@ -310,8 +309,18 @@ fn budget_tracker(
     events: &EventSink,
 ) -> Result<Arc<BudgetTracker>> {
     let run = Spender { id: id.clone(), limit_from_flag: request.options.run_budget };
-    let batch = Spender { id: request.group.id.clone(), limit_from_flag: request.options.budget };
+    let batch = Spender { id: request.batch_id(), limit_from_flag: request.options.budget };
     BudgetTracker::new(Account::new(&project.settings, run, batch)?, request.group.ledger(), events)
+}
+
+/// Returns the refusal if a budget that the request shares with other runs is used up.
+pub async fn shared_budget_refusal(
+    project: &Project,
+    request: &Request,
+    events: &EventSink,
+) -> Result<Option<Error>> {
+    let budget = budget_tracker(project, &RunId::random(), request, events)?;
+    Ok(budget.remaining().await?.and_then(|remaining| remaining.refusal()))
 }
 
 /// Covers the user's secrets, a subscription's token, and the keys that a walk-away run's provider holds.

@@ -1,8 +1,6 @@
 //! Records the check that a session's work must pass, with the sandbox options that it needs when it runs again. Only
 //! the names of secrets are ever recorded, never their values.
 
-use std::path::Path;
-
 use pcc_core::config::{self, SettingSource, Settings};
 use pcc_core::error::Result;
 use pcc_core::network::Mode;
@@ -14,7 +12,6 @@ use pcc_store::{CheckList, OwnCheck, Store};
 use serde_json::json;
 
 use super::Prepared;
-use crate::gateway::Grants;
 use crate::request::RunOptions;
 
 /// Records the check of a new session whose task is about to start, so that it holds even if this process is killed.
@@ -50,7 +47,6 @@ pub fn check_list(commands: Vec<String>, options: &RunOptions, settings: &Settin
     hosts.extend(options.allow_host.iter().flatten().cloned());
     let network =
         options.network.or_else(|| from_variable(*config::SANDBOX_NETWORK).pop()?.parse().ok());
-    let secrets = options.grants.secrets.iter().map(|source| rereadable_source(source)).collect();
     let recorded = RunOptions {
         // A later command uses other machines, which may cost money, only if it is asked to.
         provider: options.provider.filter(|choice| !names_a_remote_provider(*choice)),
@@ -65,7 +61,7 @@ pub fn check_list(commands: Vec<String>, options: &RunOptions, settings: &Settin
         runtime: options.runtime.clone(),
         skip_filters: options.skip_filters,
         template: options.template.clone(),
-        grants: Grants { secrets, ..options.grants.clone() },
+        grants: options.grants.rereadable(),
         ..RunOptions::default()
     };
     CheckList { commands, sandbox: json!(recorded) }
@@ -75,15 +71,5 @@ fn names_a_remote_provider(choice: ProviderChoice) -> bool {
     match choice {
         ProviderChoice::Auto => false,
         ProviderChoice::Named(kind) => catalogue::capabilities(kind).location != Location::Local,
-    }
-}
-
-/// Returns where a secret can be read later. A pipe cannot be read twice, so the variable of its name replaces it.
-fn rereadable_source(source: &str) -> String {
-    match source.split_once("=@") {
-        Some((name, file)) if file.starts_with("/dev/") || !Path::new(file).is_file() => {
-            name.to_owned()
-        }
-        _ => source.to_owned(),
     }
 }

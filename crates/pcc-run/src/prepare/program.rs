@@ -70,7 +70,8 @@ pub fn program(run: &Run, prepared: &Prepared, extra_env: &[(String, String)]) -
                 RunReason::Task if prepared.resumed.is_some() => RunReason::Continue,
                 reason => reason,
             };
-            env.push(("PCC_TASK".into(), run.manifest.report.name.as_str().into()));
+            let task_name = request.task_name.as_ref().unwrap_or(&run.manifest.report.name);
+            env.push(("PCC_TASK".into(), task_name.as_str().into()));
             env.push(("PCC_RUN_REASON".into(), reason.name().into()));
             agent_argv(run, prepared, &model.base_url)
         }
@@ -106,6 +107,7 @@ fn agent_argv(run: &Run, prepared: &Prepared, base_url: &str) -> Vec<OsString> {
             Some(remaining) if bypasses_relay => Some(remaining.usd.max(1e-6)),
             _ => None,
         },
+        streams_responses: request.stall_timeout.is_some(),
         telemetry_url: telemetry_url.as_deref(),
         base_url,
         agent_rpc: gateway.agent_rpc_port.map(|port| (&*run.layout.guest, port)),

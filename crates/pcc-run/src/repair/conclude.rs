@@ -52,7 +52,7 @@ impl Run {
         // The files show whether a conflict is resolved, and a script often ends with a git command that had nothing
         // left to do. In any other repair, only the agent can say that its work is done.
         let is_judged_by_files = report.outcome == Outcome::Failed
-            && !report.rate_limited
+            && report.interruption.is_none()
             && catch_up == CatchUp::StoppedAtConflict
             && repair.start != RepairStart::Redo;
         if report.outcome != Outcome::Success && !is_judged_by_files {

@@ -8,6 +8,7 @@ mod tool_server;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use pcc_agent::api::ModelApi;
 use pcc_agent::credential::{self, ModelAccess};
@@ -15,7 +16,7 @@ use pcc_core::error::{Error, Result};
 use pcc_core::network::Mode;
 use pcc_core::redact::Redactor;
 use pcc_core::terminal::excerpt;
-use pcc_core::{RefName, RunReport, SessionName};
+use pcc_core::{RefName, RunId, RunReport, SessionName};
 use pcc_repo::project::Project;
 use tokio_util::sync::CancellationToken;
 
@@ -50,8 +51,25 @@ impl Task {
     }
 
     /// What an unattended agent gets on stdin.
-    pub(crate) fn prompt(&self) -> Option<&str> {
+    pub fn prompt(&self) -> Option<&str> {
         if let Self::Agent { prompt, .. } = self { Some(prompt) } else { None }
+    }
+
+    /// Returns the task for a later run of the same session. An agent that `resumes` its conversation is given only the
+    /// feedback, and any other gets its prompt again.
+    pub fn with_feedback(self, feedback: &str, resumes: bool) -> Self {
+        match self {
+            Self::Agent { prompt, title, .. } => Self::Agent {
+                prompt: if resumes {
+                    feedback.to_owned()
+                } else {
+                    format!("{prompt}\n\n{feedback}")
+                },
+                title,
+                resume: resumes,
+            },
+            other => other,
+        }
     }
 
     pub(crate) fn is_check(&self) -> bool {
@@ -100,6 +118,12 @@ pub struct Request {
     /// The server for the agent's MCP client. Without one, the run takes no part in claims and notifications.
     pub tools: Option<ToolServer>,
     pub options: RunOptions,
+    /// The task of the backlog that the run is for. Its session may have another name.
+    pub task_name: Option<SessionName>,
+    /// How long Claude Code may give no sign of life before it is stopped. Without this, only the timeout stops it.
+    pub stall_timeout: Option<Duration>,
+    /// The id under which `--budget` is counted, if that is to outlast the group.
+    pub budget_id: Option<RunId>,
     pub group: Arc<RunGroup>,
     /// Stops this run alone, whereas the group stops all of its runs.
     pub cancellation: CancellationToken,
@@ -120,9 +144,17 @@ impl Request {
             offer_model: true,
             tools: None,
             options,
+            task_name: None,
+            stall_timeout: None,
+            budget_id: None,
             group: RunGroup::new(),
             cancellation: CancellationToken::new(),
         }
+    }
+
+    /// Returns the id of the runs that share this one's `--budget`.
+    pub fn batch_id(&self) -> RunId {
+        self.budget_id.clone().unwrap_or_else(|| self.group.id.clone())
     }
 
     /// Waits until the run is cancelled or its group is stopped, and returns the reason.

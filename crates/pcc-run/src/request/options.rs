@@ -99,6 +99,18 @@ impl RunOptions {
         }
     }
 
+    /// Fills in the options that these lack from `defaults`. Allowed hosts and secrets add up.
+    pub fn or(self, defaults: Self) -> Self {
+        let agent = self.agent.clone().or(defaults.agent.clone());
+        let max_turns = self.max_turns.or(defaults.max_turns);
+        let mut options = Self { agent, max_turns, ..self.over(defaults) };
+        if let Some(hosts) = &mut options.allow_host {
+            hosts.sort();
+            hosts.dedup();
+        }
+        options
+    }
+
     /// Fills in each option that no flag has given from the settings, and validates them all.
     pub fn resolve(&self, settings: &Settings) -> Result<ResolvedOptions> {
         settings.require_valid_file()?;

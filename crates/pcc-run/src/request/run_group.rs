@@ -1,4 +1,4 @@
-//! Holds what all runs of one command share: a budget, their secrets, the order to stop, and a rate limit's backoff.
+//! Holds what all runs of one command share: a budget, their secrets, and the order to stop.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,16 +9,14 @@ use pcc_core::RunId;
 use pcc_core::config::Settings;
 use pcc_core::error::{OrLog, Result};
 use tokio::sync::SetOnce;
-use tokio::time::sleep_until;
 
 use crate::budget::LedgerThread;
 use crate::console::signals::Interrupts;
-use crate::gateway::{GrantedAccess, Grants, RateLimitBackoff};
+use crate::gateway::{GrantedAccess, Grants};
 
 /// The runs that one command starts. A single run has a group to itself.
 pub struct RunGroup {
     pub(crate) id: RunId,
-    pub(crate) backoff: Arc<RateLimitBackoff>,
     stop_reason: SetOnce<&'static str>,
     is_shared: AtomicBool,
     /// Each set of grants is loaded once, since a secret may come from a pipe and a key may ask for its passphrase.
@@ -30,7 +28,6 @@ impl RunGroup {
     pub(super) fn new() -> Arc<Self> {
         Arc::new(Self {
             id: RunId::random(),
-            backoff: Arc::default(),
             stop_reason: SetOnce::new(),
             is_shared: AtomicBool::new(false),
             loaded_grants: Mutex::default(),
@@ -54,6 +51,8 @@ impl RunGroup {
         }
         let granted = Arc::new(GrantedAccess::load(grants, settings)?);
         loaded.push((grants.clone(), granted.clone()));
+        // A stored task names its secrets in this form.
+        loaded.push((grants.rereadable(), granted.clone()));
         Ok(granted)
     }
 
@@ -64,7 +63,9 @@ impl RunGroup {
 
     /// Readies the group for several runs. From here on, Ctrl-C stops the group rather than the process.
     pub fn start_batch(self: &Arc<Self>) -> Result<()> {
-        self.is_shared.store(true, Relaxed);
+        if self.is_shared.swap(true, Relaxed) {
+            return Ok(());
+        }
         let group = self.clone();
         let mut interrupts = Interrupts::catch()?;
         tokio::spawn(async move {
@@ -86,24 +87,5 @@ impl RunGroup {
     /// Returns the reason if the group has been stopped. A signal that came during work on this thread counts too.
     pub async fn stop_reason(&self) -> Option<&'static str> {
         tokio::time::timeout(Duration::from_millis(2), self.until_stopped()).await.ok()
-    }
-
-    /// Keeps runs from starting after a rate limit, and returns for how long.
-    pub fn start_backoff(&self, earlier_pauses: u32) -> Duration {
-        self.backoff.pause(earlier_pauses)
-    }
-
-    /// Waits until any pause is over. Fails with the reason if nothing more may start.
-    pub async fn wait_for_backoff(&self) -> Result<(), &'static str> {
-        while let Some(until) = self.backoff.paused_until() {
-            tokio::select! {
-                reason = self.until_stopped() => return Err(reason),
-                () = sleep_until(until) => {}
-            }
-        }
-        match self.stop_reason().await {
-            Some(reason) => Err(reason),
-            None => Ok(()),
-        }
     }
 }

@@ -1,10 +1,14 @@
-//! Watches for each reason to stop a program early: a signal, a stop request, its timeout, a full disk or a budget.
+//! Watches for each reason to stop a program early: a signal, a stop request, its timeout, a stall, a full disk or
+//! a budget.
 
 use std::time::{Duration, Instant};
 
+use pcc_agent::Agent;
+use pcc_agent::stream::Liveness;
 use pcc_core::error::{Error, OrLog};
 use pcc_core::{Outcome, units};
 use pcc_sandbox::Running;
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::{Ending, STOP_GRACE, Supervisor};
@@ -23,6 +27,7 @@ impl Supervisor<'_> {
         &self,
         running: &Running,
         cost_meter: &SandboxCostMeter<'_>,
+        liveness: &watch::Receiver<Liveness>,
         interrupts: &mut Interrupts,
     ) -> Ending {
         let request = &self.prepared.request;
@@ -38,6 +43,7 @@ impl Supervisor<'_> {
                 Ending::Stopped(Outcome::Interrupted, Some(Error::environment(reason)))
             }
             ending = self.wait_for_a_limit() => ending,
+            ending = self.wait_for_a_stall(liveness) => ending,
             refusal = self.charge_until_refused(cost_meter) => Ending::Stopped(Outcome::OverBudget, Some(refusal)),
             (outcome, error) = self.prepared.gateway.fatal_error.wait(), if is_unattended_agent => {
                 Ending::Stopped(*outcome, Some(error.clone()))
@@ -56,6 +62,27 @@ impl Supervisor<'_> {
         running.interrupt();
         timeout(STOP_GRACE, running.wait()).await.or_trace("the program ignored the interrupt");
         ending
+    }
+
+    /// Waits until Claude Code has been silent for too long while no tool runs. Other agents do not say when one does.
+    async fn wait_for_a_stall(&self, liveness: &watch::Receiver<Liveness>) -> Ending {
+        let is_claude = self.prepared.resolved.agent == Agent::Claude
+            && self.prepared.request.task.prompt().is_some();
+        let (true, Some(limit)) = (is_claude, self.prepared.request.stall_timeout) else {
+            return std::future::pending().await;
+        };
+        let mut last_seen = *liveness.borrow();
+        // The polls are counted, not the time, so that a suspended machine does not look like a stalled agent.
+        let mut silence = Duration::ZERO;
+        while silence < limit {
+            sleep(POLL_INTERVAL).await;
+            let seen = *liveness.borrow();
+            let is_silent =
+                seen == last_seen && !seen.is_running_a_tool && !self.run.folder.is_paused();
+            silence = if is_silent { silence + POLL_INTERVAL } else { Duration::ZERO };
+            last_seen = seen;
+        }
+        Ending::Stalled(limit)
     }
 
     /// Charges for the sandbox until a budget is used up. It may wait for the ledger, so it checks no other limit.

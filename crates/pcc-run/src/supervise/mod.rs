@@ -8,10 +8,11 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use pcc_agent::credential::ModelAccess;
+use pcc_agent::question;
 use pcc_agent::stream::OutputReader;
 use pcc_core::error::{Error, OrLog};
 use pcc_core::process::without_blocking;
-use pcc_core::{Outcome, RunReport, units};
+use pcc_core::{Interruption, Outcome, RunReport, units};
 use pcc_sandbox::{Running, Stream};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::{SetOnce, mpsc, watch};
@@ -68,6 +69,7 @@ impl Supervisor<'_> {
         let mut reader = OutputReader::new(resolved.agent.clone(), &run.layout.workspace);
         let has_agent_events = request.task.prompt().is_some() && !resolved.agent.is_configured();
         let lingering = reader.watch_waiting_for_background();
+        let liveness = reader.watch_liveness();
         let (checkpoint_requester, checkpoint_requests) = mpsc::channel(1);
         let stopped = SetOnce::new();
         let exited_by_itself = std::cell::Cell::new(false);
@@ -82,7 +84,7 @@ impl Supervisor<'_> {
         };
         let until_the_end = async {
             let ending = tokio::select! {
-                ending = self.wait_for_ending(&running, &cost_meter, interrupts) => ending,
+                ending = self.wait_for_ending(&running, &cost_meter, &liveness, interrupts) => ending,
                 never = gateway.serve(channel) => match never {},
                 never = self.stop_lingering_agent(&running, lingering) => match never {},
                 never = agent_rpc => match never {},
@@ -217,10 +219,11 @@ impl Supervisor<'_> {
                 report.detail = Some(refusal.message.clone());
                 report.hint = refusal.hint.clone();
             } else {
-                let conclusion = agent_events.and_then(|reader| reader.last_result.as_ref());
-                report.rate_limited = gateway.is_rate_limited()
-                    || conclusion.is_some_and(|conclusion| conclusion.is_rate_limited());
+                record_interruption(&mut report, agent_events, gateway.interruption());
             }
+        }
+        if report.outcome == Outcome::Success && self.prepared.request.task.prompt().is_some() {
+            report.question = question::find(&self.events.closing_words());
         }
         if report.outcome == Outcome::AuthFailed
             && let Some(access) = gateway.access()
@@ -233,6 +236,25 @@ impl Supervisor<'_> {
         }
         report
     }
+}
+
+/// Notes the trouble at the model API that has made a run fail. The agent knows what it gave up on, and the relay
+/// knows the headers. For an agent that does not say, the last response that the relay saw counts.
+fn record_interruption(
+    report: &mut RunReport,
+    agent_events: Option<&OutputReader>,
+    at_relay: Option<(Interruption, Option<jiff::Timestamp>)>,
+) {
+    let found = match (agent_events.and_then(OutputReader::interruption), at_relay) {
+        (Some((Interruption::RateLimit | Interruption::Outage, _)) | None, Some(at_relay)) => {
+            at_relay
+        }
+        (Some(by_agent), _) => by_agent,
+        (None, None) => return,
+    };
+    report.interruption = Some(found.0);
+    report.retry_at = found.1;
+    report.rate_limited = matches!(found.0, Interruption::RateLimit | Interruption::UsageLimit);
 }
 
 /// Writes the prompt to the program's stdin and closes it. A command has no prompt, so it gets an empty stdin.

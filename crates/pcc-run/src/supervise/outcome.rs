@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use pcc_agent::stream::{self, OutputReader};
 use pcc_core::error::Error;
-use pcc_core::{Outcome, RunReport, units};
+use pcc_core::{Interruption, Outcome, RunReport, units};
 use pcc_sandbox::{Channel, Program};
 
 use crate::run::Run;
@@ -24,6 +24,8 @@ pub enum Ending {
     Lost(Error),
     /// git-pcc stopped the program, with this outcome and perhaps a cause to show.
     Stopped(Outcome, Option<Error>),
+    /// git-pcc stopped an agent that had given no sign of life for this long.
+    Stalled(Duration),
 }
 
 impl Ending {
@@ -56,6 +58,14 @@ impl Run {
                 report.outcome = outcome;
                 report.hint = cause.as_ref().and_then(|cause| cause.hint.clone());
                 report.detail = cause.map(|cause| cause.message);
+            }
+            Ending::Stalled(silence) => {
+                let silence = units::format_duration(silence);
+                report.outcome = Outcome::Timeout;
+                report.interruption = Some(Interruption::Stall);
+                report.detail =
+                    Some(format!("it gave no sign of life for {silence}, and ran no tool"));
+                report.hint = Some("allow more time with pcc.agent.stallTimeout".to_owned());
             }
             Ending::Lost(error) => {
                 let connection_error = self.provider.connection_error();

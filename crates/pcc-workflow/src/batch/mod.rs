@@ -1,60 +1,43 @@
-//! Runs many tasks from one command, each in a session of its own, a few at a time. No task's failure touches
-//! another's work.
+//! `git pcc sandbox --task`: runs the tasks of one command, each in a session of its own, a few at a time. They are stored
+//! in the backlog like any others, and this process has a scheduler for them alone.
 
-mod plan;
 mod report;
-mod request;
-mod worker;
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures_util::future::join_all;
-use pcc_core::error::{Error, OrLog, Result};
-use pcc_core::process::{blocking, on_its_own_thread, without_blocking};
-use pcc_core::{Oid, Outcome, RefName, SessionName, config, units};
+use futures_util::FutureExt;
+use pcc_core::error::{Context, Error, Result};
+use pcc_core::{Event, Interruption, LogEntry, RunReport, config, units};
+use pcc_repo::backlog::add::{self, Addition};
+use pcc_repo::backlog::holds::Holds;
+use pcc_repo::backlog::{Backlog, Budget, Editor, Origin, Stage, StoredBacklog, Task, TaskId};
 use pcc_repo::project::Project;
-use pcc_repo::state::live_agents::LiveAgents;
-use pcc_repo::state::sessions::Sessions;
-use pcc_repo::state::{own_check, runs, work_state};
-use pcc_run::check::Checker;
 use pcc_run::prepare::prepare;
-use pcc_run::request::Placement;
-use pcc_run::{EventSink, Request, Task};
+use pcc_run::{EventSink, Request, RunOptions, ToolServer};
 use serde::{Deserialize, Serialize};
-use tokio::sync::{Semaphore, SetOnce};
+use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{compare, publish};
-use plan::{Dependency, PlannedTask};
+use crate::publish;
+use crate::run_request::all_options;
+use crate::scheduler::{Scheduler, terms};
+use crate::task_list::TaskList;
+use crate::watcher::{Update, Watcher};
 
 pub use report::{Report, Row, State};
-pub use request::{BatchRequest, TaskArgument};
-pub use worker::{Update, Watcher};
-pub(crate) use worker::{Worker, follow_up};
 
-const MAX_SESSIONS: usize = 1000;
+/// After this many tries, a model API that has never answered is taken to be misconfigured, and not to have an outage.
+const MAX_TRIES_WITHOUT_ANSWER: u32 = 4;
 
-/// How often a task looks whether the session that it builds on is ready.
-const POLL_INTERVAL: Duration = Duration::from_millis(500);
-
-/// One task of a batch, as the user gave it.
-pub struct Job {
-    pub task: Task,
-    pub name: Option<SessionName>,
-    /// What it builds on: a task's name or number, or a session.
-    pub after: Option<String>,
-    /// Its line in the task file, if it came from one.
-    pub line: Option<usize>,
-}
-
-impl Job {
-    /// Puts the task's line in front of an error about it.
-    fn add_line_to(&self, error: Error) -> Error {
-        match self.line {
-            Some(line) => error.during(format_args!("line {line} of the task file")),
-            None => error,
-        }
-    }
+/// A request to run several tasks, or one task with attempts, a check or a pull request. It is plain data, so it can
+/// be sent to a detached process.
+#[derive(Serialize, Deserialize)]
+pub struct BatchRequest {
+    pub tasks: TaskList,
+    pub dry_run: bool,
+    #[serde(with = "all_options")]
+    pub options: RunOptions,
+    pub rules: Rules,
 }
 
 /// How the tasks of a batch are run and judged.
@@ -63,7 +46,7 @@ pub struct Rules {
     pub attempts: Option<u32>,
     /// The shell lines that each task's work must pass.
     pub check: Vec<String>,
-    pub retries: u32,
+    pub retries: Option<u32>,
     pub max_concurrent: Option<u32>,
     pub fail_fast: bool,
     /// If this is set, each task that succeeds gets a draft pull request.
@@ -77,304 +60,298 @@ pub struct PullRequestRules {
     pub includes_unpushed: bool,
 }
 
-/// Where a task's session begins.
-#[derive(Clone)]
-struct StartPoint {
-    commit: Oid,
-    /// The full name of the branch that the work is meant for.
-    target: Option<RefName>,
+/// What has come of a request before anything runs.
+pub struct Plan {
+    /// The report as it is now.
+    pub outline: Report,
+    /// It is `None` for a dry run.
+    pub batch: Option<Batch>,
 }
 
-/// A batch that is planned and ready to run.
+/// A batch whose tasks are stored, and ready to run.
 pub struct Batch {
     project: Project,
-    /// What all of its runs have in common.
-    common: Request,
+    scheduler: Scheduler,
     rules: Rules,
-    checker: Checker,
-    start: StartPoint,
-    tasks: Vec<PlannedTask>,
-    slots: Semaphore,
-    /// Each task's chosen session, once it is over.
-    results: Vec<SetOnce<Option<SessionName>>>,
+    slots: usize,
+    ids: Vec<TaskId>,
+    /// The runs of each task, oldest first.
+    runs: HashMap<TaskId, Vec<RunReport>>,
 }
 
-impl Batch {
-    /// Plans the jobs, and refuses now whatever would stop every task. Nothing is started.
+impl BatchRequest {
+    /// Stores the tasks, after refusing whatever would stop them all. Nothing is started.
     pub async fn plan(
+        self,
         project: Project,
-        jobs: Vec<Job>,
-        common: Request,
-        rules: Rules,
+        tools: ToolServer,
         events: &EventSink,
-    ) -> Result<Self> {
-        let attempts = rules.attempts.unwrap_or(1);
-        let count = jobs.len() * attempts as usize;
-        if !(1..=MAX_SESSIONS).contains(&count) {
-            return Err(Error::usage(format!("there are {count} tasks to run"))
-                .hint(format!("give from 1 to {MAX_SESSIONS}, attempts included")));
-        }
-
-        let task = jobs[0].task.clone();
-        let max_concurrent =
-            project.settings.value(rules.max_concurrent, config::SANDBOX_MAX_CONCURRENT)?;
-        let checker = Checker::new(&project, &rules.check, &common)?;
+    ) -> Result<Plan> {
+        let Self { tasks, dry_run, options, rules } = self;
+        let common =
+            Request { tools: Some(tools), ..Request::new(pcc_run::Task::Nothing, options) };
+        let base = tasks.base.clone();
+        let mut addition = tasks.parse(&project, &common, Origin::Batch, events)?;
+        addition.attempts = rules.attempts.unwrap_or(1);
+        addition.rules = terms::to_rules(&project, &rules.check, rules.retries, &common)?;
+        addition.rules.batch_budget =
+            Some(Budget { id: common.batch_id(), usd: common.options.budget });
+        let slots =
+            project.settings.value(rules.max_concurrent, config::SANDBOX_MAX_CONCURRENT)? as usize;
         if rules.pull_requests.is_some() {
             publish::check_access(&project).await?;
         }
-        let (prepared, provider) = prepare(
-            &Arc::new(project.clone()),
-            Request { task, ..common.clone() },
-            &mut Vec::new(),
-            events,
-        )
-        .await?;
-        let tasks = plan::plan(&project, jobs, attempts, &prepared.redactor)?;
 
-        for warning in project.settings.warnings().iter().chain(&prepared.warnings) {
+        // The tasks are first added to a copy, so that a refusal leaves nothing behind.
+        let mut copy = StoredBacklog::open(&project)?.into_backlog();
+        let added = add::add(&project, &addition, &mut Editor::new(&mut copy, project.now()))?;
+        let to_run =
+            added.ids.iter().filter_map(|id| copy.get(*id)).filter(|task| task.stage().is_open());
+        if let Some(first) = to_run.clone().next() {
+            let request = terms::Terms::of(&project, first, &common, None)?.request;
+            announce(&project, Request { base, dry_run, ..request }, to_run.count(), slots, events)
+                .await?;
+        }
+        for warning in &added.warnings {
             events.warn(warning);
         }
-        events.note(format!(
-            "{} from {}, {} at a time, on {}: {}",
-            units::count_noun(count, "run"),
-            prepared.plan.start.short(),
-            count.min(max_concurrent as usize),
-            provider.kind().name(),
-            provider.describe()
-        ));
-        for note in prepared.notes_before_start(&project, provider.kind().name(), count) {
-            events.note(note);
+        if dry_run {
+            return Ok(Plan { outline: Report::outline(&copy, &added.ids, true), batch: None });
         }
 
-        Ok(Self {
-            start: StartPoint {
-                commit: prepared.plan.start.clone(),
-                target: prepared.plan.target.clone().map(|(name, _)| name),
-            },
-            results: tasks.iter().map(|_| SetOnce::new()).collect(),
-            slots: Semaphore::new(max_concurrent as usize),
-            project,
-            common,
-            rules,
-            checker,
-            tasks,
+        let mut scheduler = Scheduler::new(&project, common)?;
+        let ids = store(&project, &addition, &mut scheduler)?;
+        let outline = Report::outline(&scheduler.backlog, &ids, false);
+        Ok(Plan {
+            outline,
+            batch: Some(Batch { project, scheduler, rules, slots, ids, runs: HashMap::new() }),
         })
     }
+}
 
-    /// Returns the report as it is before anything has run.
-    pub fn outline(&self) -> Report {
-        Report::new(
-            self.tasks.iter().flat_map(|task| task.rows.clone()).collect(),
-            self.common.dry_run,
-        )
+/// Fails if the first run could not start, and otherwise says what is about to happen.
+async fn announce(
+    project: &Project,
+    first: Request,
+    count: usize,
+    slots: usize,
+    events: &EventSink,
+) -> Result<()> {
+    let (prepared, provider) =
+        prepare(&Arc::new(project.clone()), first, &mut Vec::new(), events).await?;
+    for warning in project.settings.warnings().iter().chain(&prepared.warnings) {
+        events.warn(warning);
     }
+    events.note(format!(
+        "{} from {}, {} at a time, on {}: {}",
+        units::count_noun(count, "run"),
+        prepared.plan.start.short(),
+        count.min(slots),
+        provider.kind().name(),
+        provider.describe()
+    ));
+    for note in prepared.notes_before_start(project, provider.kind().name(), count) {
+        events.note(note);
+    }
+    Ok(())
+}
 
-    /// Runs every task. Each attempt works on a thread of its own, so that its waits hold up no other. The calling
-    /// thread only schedules them.
-    pub async fn run(&self, watcher: &Watcher, events: &EventSink) -> Result<Report> {
-        self.common.group.start_batch()?;
-        let tasks = join_all((0..self.tasks.len()).map(|index| self.run_task(index, watcher)));
-        let rows = without_blocking(tasks).await;
-        let mut report = Report::new(rows.concat(), false);
-        let has_commits = |row: &&Row| row.is_chosen && row.commit_count > 0;
-        let names: Vec<_> =
-            report.tasks.iter().filter(has_commits).map(|row| row.name.to_string()).collect();
-
-        if let Some(rules) = self.rules.pull_requests
-            && !names.is_empty()
-        {
-            let options = publish::Options {
-                includes_prompt: rules.includes_prompt,
-                includes_unpushed: rules.includes_unpushed,
-                ..publish::Options::default()
-            };
-            let published = tokio::select! {
-                biased;
-                reason = self.common.group.until_stopped() => Err(Error::environment(reason)),
-                published = publish::publish(&self.project, &names, &options, events) => published,
-            };
-            report.published =
-                published.unwrap_or_else(|error| publish::Report::all_refused(&names, &error));
+fn store(project: &Project, addition: &Addition, scheduler: &mut Scheduler) -> Result<Vec<TaskId>> {
+    let Scheduler { backlog, owner, .. } = scheduler;
+    backlog.compact()?;
+    backlog.update(|editor| {
+        let ids = add::add(project, addition, editor)?.ids;
+        for id in ids.iter().copied() {
+            if editor.task(id).stage().is_open() && editor.task(id).is_of_a_batch() {
+                editor.change(id, |progress| {
+                    progress.owner = Some(owner.clone());
+                    progress.is_orphaned = progress.step.is_some();
+                    progress.delay = None;
+                });
+            }
         }
+        Ok(ids)
+    })
+}
+
+impl Batch {
+    /// Runs every task. `on_ended` is told of each session once it has come to its end.
+    pub async fn run(
+        mut self,
+        watcher: &Watcher,
+        on_ended: &dyn Fn(&Row),
+        events: &EventSink,
+    ) -> Result<Report> {
+        let group = self.scheduler.common.group.clone();
+        group.start_batch()?;
+        let mut ctrl_c = signal(SignalKind::interrupt()).context("cannot catch signals")?;
+        let mut announced = HashSet::new();
+        if let Err(error) = self.turn_until_nothing_moves(watcher, on_ended, &mut announced).await {
+            self.scheduler.abandon().await;
+            return Err(error);
+        }
+
+        // What a shutdown or a closed terminal has stopped stays in the backlog, so that it can go on.
+        let stop_reason = group.stop_reason().await;
+        let is_given_up =
+            ctrl_c.recv().now_or_never().is_some() || self.rules.fail_fast && self.has_a_failure();
+        let mut rows = self.final_rows(stop_reason);
+        self.cancel_what_is_left(
+            &rows,
+            stop_reason.is_some() && is_given_up,
+            stop_reason.is_none(),
+        )?;
+        for (id, row) in self.ids.iter().zip(&rows) {
+            if !announced.contains(id) {
+                on_ended(row);
+            }
+        }
+
+        report::mark_chosen(&self.project, &self.tasks(), &mut rows);
+        let mut report = Report::new(rows, false);
+        self.publish(&mut report, events).await;
         Ok(report)
     }
 
-    /// Runs all attempts at one task, and publishes its result to the tasks that build on it.
-    async fn run_task(&self, index: usize, watcher: &Watcher) -> Vec<Row> {
-        let planned = &self.tasks[index];
-        let start = self.wait_for_start_point(index).await;
-        let attempts = planned
-            .rows
-            .iter()
-            .map(|row| self.run_attempt(&planned.task, row.clone(), &start, watcher));
-        let mut rows = join_all(attempts).await;
-
-        let best = self.choose_best(&mut rows).await;
-        for row in &mut rows {
-            row.is_chosen = Some(&row.name) == best.as_ref();
-        }
-        if best.is_none() && self.rules.fail_fast {
-            self.common.group.stop("another task failed");
-        }
-        self.results[index].set(best).or_log("cannot record the result of a task");
-        rows
+    fn tasks(&self) -> Vec<&Task> {
+        self.ids.iter().filter_map(|id| self.scheduler.backlog.get(*id)).collect()
     }
 
-    /// Chooses the session that is the task's result. An attempt that loses for weakening tests gets that as its reason.
-    async fn choose_best(&self, rows: &mut [Row]) -> Option<SessionName> {
-        let mut done: Vec<_> = rows
-            .iter()
-            .filter(|row| row.state == State::Done)
-            .map(|row| row.name.clone())
-            .collect();
-        let started: Vec<_> =
-            rows.iter().filter(|row| row.runs > 0).map(|row| row.name.to_string()).collect();
-        if started.len() > 1 && !done.is_empty() {
-            let project = self.project.clone();
-            let ranked = blocking(move || compare::compare(&project, &started)).await;
-            let ranked = ranked.or_log("cannot rank the attempts").unwrap_or_default();
-            done.sort_by_key(|name| ranked.iter().position(|attempt| attempt.name == *name));
-            for attempt in
-                ranked.iter().filter(|attempt| attempt.is_outranked_for_its_tests(&ranked))
-            {
-                done.retain(|name| *name != attempt.name);
-                if let Some(row) = rows.iter_mut().find(|row| row.name == attempt.name) {
-                    row.reason.get_or_insert_with(|| compare::WEAKENS_TESTS.to_owned());
+    fn row(&self, task: &Task) -> Row {
+        Row::of(&self.scheduler.backlog, task, self.runs.get(&task.id).map_or(&[], Vec::as_slice))
+    }
+
+    async fn turn_until_nothing_moves(
+        &mut self,
+        watcher: &Watcher,
+        on_ended: &dyn Fn(&Row),
+        announced: &mut HashSet<TaskId>,
+    ) -> Result<()> {
+        let group = self.scheduler.common.group.clone();
+        loop {
+            if self.rules.fail_fast && self.has_a_failure() {
+                group.stop("another task failed");
+            }
+            if self.is_api_unreachable() {
+                group.stop("the model API has never answered");
+            } else {
+                self.show_waits(watcher);
+            }
+            for task in self.tasks() {
+                if !task.stage().is_open()
+                    && task.progress.step.is_none()
+                    && announced.insert(task.id)
+                {
+                    on_ended(&self.row(task));
                 }
             }
-        }
-        done.into_iter().next()
-    }
 
-    /// Waits for what the task builds on, and returns where the task begins.
-    async fn wait_for_start_point(&self, index: usize) -> Result<StartPoint> {
-        let planned = &self.tasks[index];
-        let failed = || {
-            Error::environment(format!(
-                "it builds on {}, which did not succeed",
-                planned.rows[0].after.as_ref().map_or("", SessionName::as_str)
-            ))
-        };
-        let dependency = match &planned.dependency {
-            None => return Ok(self.start.clone()),
-            Some(Dependency::Task(other)) => {
-                self.results[*other].wait().await.clone().ok_or_else(failed)?
+            if !self.scheduler.start_steps(self.slots, watcher).await? {
+                return Ok(());
             }
-            Some(Dependency::Session(name)) => name.clone(),
-        };
-        let mut has_waited = false;
-        loop {
-            let project = self.project.clone();
-            let name = dependency.clone();
-            match blocking(move || dependency_progress(&project, &name, has_waited)).await? {
-                Progress::AtWork => {}
-                Progress::Failed => return Err(failed()),
-                Progress::Ready(start) => return Ok(start),
+            for (id, run) in self.scheduler.wait().await? {
+                self.runs.entry(id).or_default().push(run);
             }
-            let stopped = self.common.group.until_stopped();
-            if let Ok(reason) = tokio::time::timeout(POLL_INTERVAL, stopped).await {
-                return Err(Error::environment(reason));
-            }
-            has_waited = true;
         }
     }
 
-    /// Runs one attempt once a slot is free, and returns its finished row.
-    async fn run_attempt(
-        &self,
-        task: &Task,
-        mut row: Row,
-        start: &Result<StartPoint>,
-        watcher: &Watcher,
-    ) -> Row {
-        let label = row.name.clone();
-        let _slot = self.slots.acquire().await;
-        let outcome = async {
-            let StartPoint { commit, target } = start.clone()?;
-            // Attempts change the same code, so their claims would block each other.
-            let tools = if row.attempt_of.is_none() { self.common.tools } else { None };
-            let request = Request {
-                task: task.clone(),
-                placement: Some(Placement {
-                    name: row.name.clone(),
-                    target,
-                    attempt_of: row.attempt_of.clone(),
-                    check: self.rules.check.clone(),
-                }),
-                base: Some(commit.to_string()),
-                tools,
-                ..self.common.clone()
-            };
-            self.run_on_own_thread(request, &mut row, watcher).await
-        };
-        if let Err(error) = outcome.await {
-            row.set_state(
-                if row.runs == 0 { State::NotStarted } else { State::Failed },
-                Some(error.with_next_step()),
-            );
+    /// Shows why a task has begun to wait for the model API. The rest of its history is plain from its events.
+    fn show_waits(&mut self, watcher: &Watcher) {
+        for (id, entry) in self.scheduler.backlog.take_new_history() {
+            if let Some(task) = self.scheduler.backlog.get(id).filter(|_| self.ids.contains(&id))
+                && task.progress.step.is_none()
+                && task.progress.delay.is_some()
+                && task.history.last() == Some(&entry)
+            {
+                let event = Event::Warning { text: format!("it {}", entry.text) };
+                watcher(
+                    &task.spec.name,
+                    Update::Event(&LogEntry { elapsed_ms: 0, cost_usd: None, event }),
+                );
+            }
         }
-
-        // The batch must stop before this slot goes to the next task.
-        if row.state != State::Done && row.attempt_of.is_none() && self.rules.fail_fast {
-            self.common.group.stop("another task failed");
-        }
-        watcher(&label, Update::Ended(&row));
-        row
     }
 
-    async fn run_on_own_thread(
-        &self,
-        request: Request,
-        row: &mut Row,
-        watcher: &Watcher,
+    /// Whether some task has come to nothing, in all of its attempts.
+    fn has_a_failure(&self) -> bool {
+        let tasks = self.tasks();
+        let has_failed = |task: &&Task| task.stage().stop().is_some();
+        tasks
+            .chunk_by(|one, next| report::are_for_one_task(one, next))
+            .any(|attempts| attempts.iter().all(has_failed))
+    }
+
+    fn is_api_unreachable(&self) -> bool {
+        let tasks = self.tasks();
+        let mut delays = tasks.iter().filter_map(|task| task.progress.delay.as_ref());
+        delays.any(|delay| {
+            delay.interruption == Some(Interruption::Outage)
+                && delay.count >= MAX_TRIES_WITHOUT_ANSWER
+        }) && tasks.iter().all(|task| {
+            task.progress.last_answered_at.is_none() && task.progress.changed_paths.is_empty()
+        })
+    }
+
+    /// Returns each task's row, once nothing more will be started.
+    fn final_rows(&self, stop_reason: Option<&str>) -> Vec<Row> {
+        let backlog: &Backlog = &self.scheduler.backlog;
+        let holds = Holds::new(backlog, self.project.now());
+        let row_of = |task| {
+            let mut row = self.row(task);
+            if task.stage().is_open() && !task.stage().has_landed() {
+                row.end_unfinished(task, holds.on(task).as_ref(), stop_reason, self.project.now());
+            }
+            row
+        };
+        self.tasks().into_iter().map(row_of).collect()
+    }
+
+    /// Takes the tasks out of the backlog that nobody means to go on with: all of them if the batch was given up, and
+    /// otherwise those that build on something that has failed.
+    fn cancel_what_is_left(
+        &mut self,
+        rows: &[Row],
+        is_given_up: bool,
+        has_run_out: bool,
     ) -> Result<()> {
-        let project = self.project.clone();
-        let checker = self.checker.clone();
-        let retries = self.rules.retries;
-        let watcher = watcher.clone();
-        let mut copy = row.clone();
-        let work = async move || {
-            let worker = Worker { project: &project, watcher: &watcher, label: copy.name.clone() };
-            let result = worker.run_and_check(&request, &checker, retries, &mut copy).await;
-            (result, copy)
+        self.scheduler.backlog.update(|editor| {
+            for (id, row) in self.ids.iter().zip(rows) {
+                let Some(task) = editor.get(*id).filter(|task| task.is_of_a_batch()) else {
+                    continue;
+                };
+                let is_stranded = has_run_out && !task.has_started() && !editor.is_withdrawn(task);
+                if task.stage().is_open() && (is_given_up || is_stranded) {
+                    editor.cancel(*id, row.reason.as_deref().unwrap_or("its batch has ended"));
+                }
+            }
+            Ok(())
+        })
+    }
+
+    async fn publish(&self, report: &mut Report, events: &EventSink) {
+        let Some(rules) = self.rules.pull_requests else { return };
+        let is_to_publish = |(task, row): &(&Task, &Row)| {
+            row.is_chosen
+                && *task.stage() == Stage::Ready
+                && !task.progress.changed_paths.is_empty()
         };
-        let (result, updated) = on_its_own_thread(work).await?;
-        *row = updated;
-        result
-    }
-}
-
-/// How far the session has come that a task builds on.
-enum Progress {
-    AtWork,
-    Failed,
-    Ready(StartPoint),
-}
-
-/// Returns how far a session has come. How its last run ended counts only if the task has waited for that run.
-fn dependency_progress(
-    project: &Project,
-    name: &SessionName,
-    has_waited: bool,
-) -> Result<Progress> {
-    let sessions = Sessions::load(project)?;
-    let session = sessions.find(project, Some(name.as_str()))?;
-    let live_agents = LiveAgents::load(project);
-    let is_running =
-        live_agents.unfinished_run(session).is_some_and(|run| run.state == runs::State::Running);
-    let check = own_check::load(project, session)?;
-    if is_running || work_state::is_being_checked(&check) {
-        return Ok(Progress::AtWork);
-    }
-    if has_waited {
-        let outcome = runs::find(project, name.as_str())?.report.outcome;
-        if outcome != Outcome::Success || check.verdict.is_some_and(|verdict| !verdict.passed) {
-            return Ok(Progress::Failed);
+        let rows = self.tasks().into_iter().zip(&report.tasks).filter(is_to_publish);
+        let names: Vec<_> = rows.map(|(_, row)| row.name.to_string()).collect();
+        if names.is_empty() {
+            return;
         }
+
+        let options = publish::Options {
+            includes_prompt: rules.includes_prompt,
+            includes_unpushed: rules.includes_unpushed,
+            ..publish::Options::default()
+        };
+        let published = tokio::select! {
+            biased;
+            reason = self.scheduler.common.group.until_stopped() => Err(Error::environment(reason)),
+            published = publish::publish(&self.project, &names, &options, events) => published,
+        };
+        report.published =
+            published.unwrap_or_else(|error| publish::Report::all_refused(&names, &error));
     }
-    let Some(branch) = &session.checkout.branch else { return Ok(Progress::Failed) };
-    Ok(match project.repo.branch_tip(branch)? {
-        Some(tip) => Progress::Ready(StartPoint { commit: tip, target: Some(branch.to_ref()) }),
-        None => Progress::Failed,
-    })
 }

@@ -1,9 +1,13 @@
 //! The report of a batch, which has a row for each of its sessions.
 
+use jiff::Timestamp;
 use pcc_core::{CheckResult, RunReport, SessionName, units};
+use pcc_repo::backlog::holds::Hold;
+use pcc_repo::backlog::{Backlog, Stage, Task, TaskId, run_end, view};
+use pcc_repo::project::Project;
 use serde::{Deserialize, Serialize};
 
-use crate::publish;
+use crate::{compare, publish};
 
 /// How far one session of a batch has come.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -13,6 +17,8 @@ pub enum State {
     Done,
     Failed,
     CheckFailed,
+    /// Its agent has changed nothing, or has ended on a question.
+    NeedsYou,
     NotStarted,
 }
 
@@ -54,49 +60,96 @@ pub struct Report {
 }
 
 impl Row {
-    pub(super) fn waiting(
-        name: SessionName,
-        task: String,
-        attempt_of: Option<SessionName>,
-        after: Option<SessionName>,
-    ) -> Self {
+    /// Describes a task as it stands. `runs` are those that this batch has started for it.
+    pub(super) fn of(backlog: &Backlog, task: &Task, runs: &[RunReport]) -> Self {
+        let Task { spec, progress, .. } = task;
+        let failed_check = progress.check.as_ref().filter(|check| !check.passed);
+        let (state, reason) = match (task.stage(), failed_check) {
+            (stage, _) if stage.has_passed() && runs.is_empty() => {
+                (State::Done, Some("an earlier command has done it".to_owned()))
+            }
+            (stage, _) if stage.has_passed() => (State::Done, None),
+            (Stage::Failed(stop), Some(check)) if *stop.retry_at == Stage::ToCheck => (
+                State::CheckFailed,
+                if check.could_not_run() {
+                    Some(stop.reason.clone())
+                } else {
+                    check.detail.clone()
+                },
+            ),
+            (Stage::NeedsYou(stop), _) if runs.last().is_some_and(RunReport::is_ok_so_far) => {
+                (State::NeedsYou, Some(stop.reason.clone()))
+            }
+            (stage, _) => match stage.stop() {
+                Some(stop) if runs.is_empty() => (State::NotStarted, Some(stop.reason.clone())),
+                Some(stop) => (State::Failed, Some(stop.reason.clone())),
+                None => (State::Waiting, None),
+            },
+        };
+
+        let mut earlier_runs = runs.to_vec();
+        let last_run =
+            earlier_runs.pop().map(|run| RunReport { check: progress.check.clone(), ..run });
         Self {
-            name,
-            task,
-            attempt_of,
-            after,
-            state: State::Waiting,
-            reason: None,
+            name: task.session().unwrap_or(&spec.name).clone(),
+            task: spec.title.clone(),
+            attempt_of: spec.attempt_of.clone(),
+            after: spec.after.first().and_then(|dependency| backlog.name_of(dependency)),
+            state,
+            reason,
             is_chosen: false,
-            runs: 0,
-            commit_count: 0,
-            duration_ms: 0,
-            cost_usd: None,
-            sandbox_cost_usd: None,
-            check: None,
-            last_run: None,
-            earlier_runs: Vec::new(),
+            runs: runs.len(),
+            commit_count: runs.iter().map(|run| run.commit_count).sum(),
+            duration_ms: runs.iter().map(|run| run.duration_ms).sum(),
+            cost_usd: units::total_cost(runs.iter().map(|run| run.cost_usd)),
+            sandbox_cost_usd: units::total_cost(runs.iter().map(|run| run.sandbox_cost_usd)),
+            check: progress.check.clone(),
+            last_run,
+            earlier_runs,
         }
     }
 
-    pub(super) fn add_run(&mut self, run: RunReport) {
-        self.name = run.name.clone();
-        self.runs += 1;
-        self.commit_count += run.commit_count;
-        self.duration_ms += run.duration_ms;
-        self.cost_usd = units::total_cost([self.cost_usd, run.cost_usd]);
-        self.sandbox_cost_usd = units::total_cost([self.sandbox_cost_usd, run.sandbox_cost_usd]);
-        self.check = None;
-        self.earlier_runs.extend(self.last_run.replace(run));
+    /// Says why a task is still open at the end of its batch.
+    pub(super) fn end_unfinished(
+        &mut self,
+        task: &Task,
+        hold: Option<&Hold>,
+        stop_reason: Option<&str>,
+        now: Timestamp,
+    ) {
+        self.state = if self.runs == 0 { State::NotStarted } else { State::Failed };
+        self.reason = match (&self.last_run, stop_reason, hold) {
+            (Some(run), _, _) if !run.is_ok_so_far() => Some(run_end::failure_reason(run)),
+            (_, Some(reason), _) => Some(reason.to_owned()),
+            (_, _, hold) => hold.map(|hold| view::describe_hold(task, hold, now).1),
+        };
     }
+}
 
-    pub(super) fn set_state(&mut self, state: State, reason: Option<String>) {
-        self.state = state;
-        self.reason = reason;
+pub(super) fn are_for_one_task(one: &Task, other: &Task) -> bool {
+    one.spec.attempt_of.is_some() && one.spec.attempt_of == other.spec.attempt_of
+}
+
+/// Marks the session that is each task's result. An attempt that loses for weakening tests gets that as its reason.
+pub(super) fn mark_chosen(project: &Project, tasks: &[&Task], rows: &mut [Row]) {
+    for attempts in tasks.chunk_by(|one, next| are_for_one_task(one, next)) {
+        let choice = compare::choose_best(project, attempts);
+        for row in rows.iter_mut() {
+            row.is_chosen |= choice.best.as_ref() == Some(&row.name);
+            if choice.weakening.contains(&row.name) {
+                row.reason.get_or_insert_with(|| compare::WEAKENS_TESTS.to_owned());
+            }
+        }
     }
 }
 
 impl Report {
+    /// Returns the report as it is before anything has run.
+    pub(super) fn outline(backlog: &Backlog, ids: &[TaskId], dry_run: bool) -> Self {
+        let tasks = ids.iter().filter_map(|id| backlog.get(*id));
+        Self::new(tasks.map(|task| Row::of(backlog, task, &[])).collect(), dry_run)
+    }
+
     pub fn new(tasks: Vec<Row>, dry_run: bool) -> Self {
         Self {
             dry_run,

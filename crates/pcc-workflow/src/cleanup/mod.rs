@@ -6,7 +6,7 @@ mod orphans;
 use std::sync::Arc;
 
 use jiff::SignedDuration;
-use pcc_core::error::{Error, Result};
+use pcc_core::error::{Error, OrLog, Result};
 use pcc_core::{Outcome, RunId, RunReport};
 use pcc_repo::oplog::checkpoints;
 use pcc_repo::project::Project;
@@ -63,6 +63,23 @@ pub async fn cleanup(project: Project, request: Request, events: &EventSink) -> 
     report.expired = expire_old_runs(&project, request.dry_run)?;
     report.sessions = sweep::sweep(&project, request.dry_run, &mut report.problems)?;
     Ok(report)
+}
+
+/// Destroys the sandboxes of the checks whose process has died. Those hold no work, and a failure is only logged.
+pub(crate) async fn remove_abandoned_checks(project: &Project, events: &EventSink) {
+    let project = Arc::new(project.clone());
+    let request = Request { dry_run: false, force: false, waits: false };
+    let remove = async {
+        for folder in RunFolder::all(&project.state) {
+            if let Some(_owner) = recovery::take_ownership(&project, &folder)?
+                && !folder.manifest().exists()
+            {
+                recovery::recover_run(&project, &folder, request, events).await?;
+            }
+        }
+        orphans::destroy_all(&project, request, &mut Report::default(), events).await
+    };
+    remove.await.or_log("cannot remove the sandboxes of interrupted checks");
 }
 
 /// Returns the problems of the commands that cannot be recovered. With `force`, their intents are deleted instead.

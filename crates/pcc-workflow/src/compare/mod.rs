@@ -3,9 +3,10 @@
 
 pub mod checks;
 
-use pcc_core::error::{Error, Result};
+use pcc_core::error::{Error, OrLog, Result};
 use pcc_core::{ChangedTest, CheckResult, DiffStat, Oid, Outcome, RunReport, SessionName, units};
 use pcc_git::Branches;
+use pcc_repo::backlog::Task;
 use pcc_repo::coordination::forecast;
 use pcc_repo::integration::changed_tests;
 use pcc_repo::project::Project;
@@ -92,6 +93,34 @@ pub fn compare(project: &Project, names: &[String]) -> Result<Vec<Attempt>> {
 
     let names: Vec<_> = compared.iter().map(|session| session.name.to_string()).collect();
     ranked(project, &compared, &forecast::forecast(project, &names)?)
+}
+
+/// The result of a task that has had several attempts.
+#[derive(Default)]
+pub(crate) struct Choice {
+    pub best: Option<SessionName>,
+    /// The attempts that have lost because they weaken tests.
+    pub weakening: Vec<SessionName>,
+}
+
+/// Chooses among the attempts at one task that have passed.
+pub(crate) fn choose_best(project: &Project, attempts: &[&Task]) -> Choice {
+    let passed = attempts.iter().filter(|attempt| attempt.stage().has_passed());
+    let mut passed: Vec<_> = passed.filter_map(|attempt| attempt.session().cloned()).collect();
+    let started = attempts.iter().filter(|attempt| !attempt.progress.runs.is_empty());
+    let started: Vec<_> =
+        started.filter_map(|attempt| Some(attempt.session()?.to_string())).collect();
+
+    let mut weakening = Vec::new();
+    if started.len() > 1 && !passed.is_empty() {
+        let ranked =
+            compare(project, &started).or_log("cannot rank the attempts").unwrap_or_default();
+        let outranked = ranked.iter().filter(|attempt| attempt.is_outranked_for_its_tests(&ranked));
+        weakening.extend(outranked.map(|attempt| attempt.name.clone()));
+        passed.retain(|name| !weakening.contains(name));
+        passed.sort_by_key(|name| ranked.iter().position(|attempt| attempt.name == *name));
+    }
+    Choice { best: passed.into_iter().next(), weakening }
 }
 
 /// Ranks sessions with a forecast that is already made. Conflicts among the sessions themselves do not count, since

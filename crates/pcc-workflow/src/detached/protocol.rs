@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::action::Action;
 use crate::batch::BatchRequest;
 use crate::run_request::RunRequest;
+use crate::work::WorkRequest;
 
 /// The first argument of a detached process, which makes the program call [`super::serve`].
 pub const PROGRAM_ARGUMENT: &str = "detached-process";
@@ -31,6 +32,8 @@ pub(super) enum Operation {
     Run { request: Box<RunRequest>, replies_at_start: bool },
     /// The reply is the batch's rows, once it is planned.
     Batch(Box<BatchRequest>),
+    /// The reply is the report of `work`, once the targets have been checked.
+    Work(Box<WorkRequest>),
     /// The reply is an [`ActionSummary`].
     Perform(Action),
     /// The reply is an [`ActionSummary`].

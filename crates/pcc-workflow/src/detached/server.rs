@@ -12,13 +12,15 @@ use pcc_repo::failure_log;
 use pcc_repo::integration::secrets;
 use pcc_repo::project::Project;
 use pcc_run::collect::{self, Needed};
-use pcc_run::{EventSink, ToolServer, block_on, launch};
+use pcc_run::{EventSink, ToolServer, block_on};
 use serde::Serialize;
 
 use super::protocol::{ActionSummary, Message, Operation, ReportText, Request, write_line};
 use crate::action::{Action, ActionReport, ActionRunner};
 use crate::batch::{self, BatchRequest};
-use crate::run_request::RunRequest;
+use crate::run_request::{RunRequest, launch_and_check};
+use crate::watcher::unwatched;
+use crate::work::{Work, WorkRequest};
 
 /// The parts of the program that a detached process needs and that this crate cannot name.
 #[derive(Clone, Copy)]
@@ -105,6 +107,7 @@ impl Server {
                 self.run(project, *request, replies_at_start)?;
             }
             Operation::Batch(request) => self.run_batch(project, *request)?,
+            Operation::Work(request) => block_on(self.work(project, *request))?,
             Operation::Perform(action) => {
                 let report = runner.perform(&action)?;
                 let summary = self.summarize(&project, action, &report);
@@ -134,7 +137,7 @@ impl Server {
                 self.send_last(Message::Reply(report));
             }
         };
-        let report = block_on(launch(project, request, &self.events, on_started))?;
+        let report = block_on(launch_and_check(project, request, &self.events, on_started))?;
 
         // This sends nothing if the reply went out at the start.
         self.send_last(Message::Reply(report));
@@ -143,14 +146,13 @@ impl Server {
 
     fn run_batch(&self, project: Project, request: BatchRequest) -> Result<()> {
         let secret_sources = request.options.grants.secrets.clone();
-        let batch = block_on(request.plan(project, self.front_end.tools, &self.events))?;
+        let plan = block_on(request.plan(project, self.front_end.tools, &self.events))?;
         hide_from_failure_log(&secret_sources);
-        self.send_last(Message::Reply(batch.outline().tasks));
+        self.send_last(Message::Reply(plan.outline.tasks));
+        let Some(batch) = plan.batch else { return Ok(()) };
+        let report = block_on(batch.run(&unwatched(), &|_| (), &self.events))?;
 
-        let unwatched: batch::Watcher = Arc::new(|_, _| ());
-        let report = block_on(batch.run(&unwatched, &self.events))?;
-
-        // A run has a record of its own. These failures are only in the report, which nobody reads.
+        // These failures are only in the report, which nobody reads.
         for row in &report.tasks {
             if let (batch::State::NotStarted, Some(reason)) = (row.state, &row.reason) {
                 tracing::warn!("{} was not started: {reason}", row.name);
@@ -158,6 +160,24 @@ impl Server {
         }
         for refused in &report.published.refused {
             tracing::warn!("{} has no pull request: {}", refused.name, refused.reason);
+        }
+        Ok(())
+    }
+
+    async fn work(&self, project: Project, request: WorkRequest) -> Result<()> {
+        let secret_sources = request.options.grants.secrets.clone();
+        let work = Work::begin(project, request, self.front_end.tools, &self.events).await?;
+        hide_from_failure_log(&secret_sources);
+        if work.has_red_target() {
+            self.send_last(Message::Reply(work.run(&unwatched(), &self.events).await?));
+            return Ok(());
+        }
+
+        let mut report = work.report()?;
+        report.backlog.is_working = true;
+        self.send_last(Message::Reply(report));
+        if !work.is_following() {
+            work.run(&unwatched(), &self.events).await?;
         }
         Ok(())
     }
@@ -204,11 +224,14 @@ fn sessions_needed_by(operation: &Operation) -> Vec<String> {
             let name = request.name.as_ref().map(ToString::to_string);
             name.into_iter().chain(request.base.clone()).collect()
         }
-        Operation::Batch(request) => request.name.iter().chain(&request.base).cloned().collect(),
+        Operation::Batch(request) => {
+            request.tasks.name.iter().chain(&request.tasks.base).cloned().collect()
+        }
         Operation::Perform(
             Action::Rebase(name) | Action::Land(name) | Action::Remove { name, .. },
         ) => vec![name.to_string()],
         Operation::Perform(Action::Send { .. } | Action::Stop(_) | Action::Undo(_))
+        | Operation::Work(_)
         | Operation::Preview(_) => Vec::new(),
     }
 }

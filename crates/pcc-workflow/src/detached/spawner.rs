@@ -19,6 +19,7 @@ use super::protocol::{
 use crate::action::Action;
 use crate::batch::{self, BatchRequest};
 use crate::run_request::RunRequest;
+use crate::work::{self, WorkRequest};
 
 /// The moment at which [`Spawner::run`] returns.
 #[derive(Clone, Copy, PartialEq)]
@@ -83,6 +84,15 @@ impl Spawner {
     ) -> Result<batch::Report> {
         let rows = self.call(Operation::Batch(Box::new(request)), on_event)?;
         Ok(batch::Report::new(rows, false))
+    }
+
+    /// Starts working through the backlog, and returns once the targets have been checked.
+    pub fn start_work(
+        self,
+        request: WorkRequest,
+        on_event: impl FnMut(&LogEntry),
+    ) -> Result<work::Report> {
+        self.call(Operation::Work(Box::new(request)), on_event)
     }
 
     pub fn perform(self, action: Action, on_event: impl FnMut(&LogEntry)) -> Result<ActionSummary> {

@@ -13,11 +13,6 @@ use pcc_run::EventSink;
 use pcc_run::check::{CheckStep, Checker, Execution, FilesRead, Finding};
 use tokio_util::sync::CancellationToken;
 
-/// How many failures on one tree confirm that it is bad, for a command that has always been reliable.
-const FAILURES_TO_CONFIRM: u32 = 2;
-/// The same for a command that has been seen to fail and then pass on one tree.
-const FAILURES_TO_CONFIRM_IF_FLAKY: u32 = 4;
-
 /// Identifies one command with the options of its sandbox. Sessions that share a command share its id.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct StepId(usize);
@@ -303,8 +298,6 @@ impl<'a> Checks<'a> {
     }
 
     fn failures_to_confirm(&self, step: StepId) -> Result<u32> {
-        let is_flaky =
-            self.flaky_steps.contains(&step) || self.steps[step.0].has_been_flaky(self.project)?;
-        Ok(if is_flaky { FAILURES_TO_CONFIRM_IF_FLAKY } else { FAILURES_TO_CONFIRM })
+        self.steps[step.0].failures_to_confirm(self.project, self.flaky_steps.contains(&step))
     }
 }

@@ -1,12 +1,12 @@
 //! The main loop of a landing. It does the cheapest thing that is left: first checks, then the resolution of conflicts,
 //! and last the runs of agents.
 
-use std::collections::{BTreeSet, HashSet};
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use pcc_core::error::{Error, Result};
-use pcc_core::{Oid, config};
+use pcc_core::{Oid, SessionName, config};
 use pcc_repo::project::Project;
+use pcc_repo::repairs::RepairHistory;
 use pcc_repo::state::blocked::Blocked;
 use pcc_repo::state::own_check;
 use pcc_run::check::Checker;
@@ -18,8 +18,8 @@ use super::queue::Queue;
 use super::repair::Repairs;
 use super::session_state::SessionState;
 use super::{Outcome, Progress, Report, attempts};
-use crate::batch::Watcher;
 use crate::land;
+use crate::watcher::{Watcher, unwatched};
 
 /// How a landing checks its candidates, and fixes those that fail.
 pub struct Options {
@@ -36,6 +36,17 @@ pub struct Options {
     /// Is told of the runs that `fix` starts.
     pub watcher: Watcher,
     pub on_progress: Box<dyn Fn(Progress)>,
+    /// What the backlog knows of each session that it has chosen.
+    pub tasks: HashMap<SessionName, LandingTask>,
+}
+
+/// The task of a session that the backlog lands.
+pub struct LandingTask {
+    /// The prompt of its agent. A command has none, and cannot be repaired.
+    pub prompt: Option<String>,
+    pub repairs: RepairHistory,
+    /// Says whether the user has cancelled or paused it meanwhile.
+    pub is_withdrawn: Box<dyn Fn() -> bool>,
 }
 
 impl Options {
@@ -47,8 +58,9 @@ impl Options {
             max_concurrent: None,
             fix: false,
             common,
-            watcher: Arc::new(|_, _| ()),
+            watcher: unwatched(),
             on_progress: Box::new(|_| ()),
+            tasks: HashMap::new(),
         }
     }
 }
@@ -108,7 +120,13 @@ pub async fn land(
             .await?;
     }
 
-    let queue = Queue::open(project, request, &shared_lines)?;
+    let mut queue = Queue::open(project, request, &shared_lines)?;
+    for item in &mut queue.report.sessions {
+        if let Some(task) = options.tasks.get(&item.name) {
+            item.repair_history = task.repairs.clone();
+            item.show_repair_history();
+        }
+    }
     options.common.group.start_batch()?;
     let positions = 0..queue.report.sessions.len();
     let mut driver = Driver {
@@ -117,7 +135,7 @@ pub async fn land(
         events,
         queue,
         // Whoever names a session asks for it to be checked again.
-        checks: Checks::new(project, events, slots as usize, request.all),
+        checks: Checks::new(project, events, slots as usize, request.is_unattended()),
         repairs: Repairs::default(),
         states: positions.clone().map(|_| SessionState::default()).collect(),
         pending: positions.collect(),

@@ -76,7 +76,9 @@ impl Queue<'_> {
     fn is_left_behind(&self, state: &RepoState, view: &SessionView) -> bool {
         let session = view.session;
         let Some(target) = &view.ahead_behind.target else { return false };
-        session.was_created_by_git_pcc()
+        // The backlog lands all night, and would rebase each session that waits for the user again and again.
+        !self.request.is_for_backlog
+            && session.was_created_by_git_pcc()
             && !view.ahead_behind.is_merged()
             && !state.agents().is_mid_turn(session)
             && self.winner_over(session).is_none()

@@ -52,7 +52,7 @@ impl Queue<'_> {
 
     fn find_rejection(&self, candidate: &Candidate, has_check: bool) -> Result<Option<Rejection>> {
         let Candidate { session, tip, target_move, .. } = candidate;
-        if self.request.all || !self.is_named(&*self.sessions.get(self.project)?, session) {
+        if !self.is_named(&*self.sessions.get(self.project)?, session) {
             let own_check = own_check::load(self.project, session)?;
             // A rebase makes a new commit, which a check may judge afresh.
             if let Some(check) = work_state::failed_check(self.project, session, &own_check)

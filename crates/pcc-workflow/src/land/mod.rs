@@ -37,4 +37,6 @@ mod session_state;
 mod upstream;
 
 pub use pcc_repo::integration::rebase::resolutions::{ResolvedFile, Tier};
-pub use report::{Item, Method, Outcome, Progress, RedTarget, Report, Request, Synced};
+pub use report::{
+    Item, Method, Outcome, PlannedRepair, Progress, RedTarget, Report, Request, Synced,
+};

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use pcc_core::error::{Error, Result};
 use pcc_core::{SessionName, units};
+use pcc_repo::backlog::view::View;
 use pcc_repo::coordination::merges;
 use pcc_repo::oplog::{self, BranchMove, Kind, Record};
 use pcc_repo::project::Project;
@@ -26,6 +27,8 @@ pub struct Queue<'a> {
     pub project: &'a Project,
     pub request: &'a Request,
     pub sessions: SessionCache,
+    /// The tasks, if the sessions are all that have work. The backlog's own landings need no look at them.
+    pub backlog: Option<View>,
     /// The branches as they were last read for a link of the chain, and when that was.
     pub last_reading: Option<(Instant, SessionBranches)>,
     pub upstreams: Upstreams,
@@ -48,6 +51,7 @@ impl<'a> Queue<'a> {
         shared_lines: &[String],
     ) -> Result<Self> {
         request.validate(project)?;
+        let backlog = if request.all { Some(View::read(project)?) } else { None };
         let state = RepoState::load(project)?;
         merges::record(project, &state)?;
         let chosen = order::choose(project, &state, request, shared_lines)?;
@@ -62,6 +66,7 @@ impl<'a> Queue<'a> {
             project,
             request,
             sessions: SessionCache::default(),
+            backlog: backlog.map(|view| view.observe(project, &state)).transpose()?,
             last_reading: None,
             upstreams: Upstreams::default(),
             clashes: chosen.clashes,

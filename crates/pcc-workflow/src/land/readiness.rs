@@ -1,6 +1,7 @@
 //! Decides whether a session may land now. It only reads.
 
-use pcc_core::RunReport;
+use pcc_core::{Outcome, RunReport};
+use pcc_repo::backlog::Stage;
 use pcc_repo::state::blocked::{Blocked, Refusal};
 use pcc_repo::state::live_agents::LiveAgents;
 use pcc_repo::state::sessions::{Session, Sessions};
@@ -34,7 +35,7 @@ impl Queue<'_> {
                 "see `git pcc conflicts` there",
             ));
         }
-        if self.request.all && agents.is_mid_turn(session) {
+        if self.request.is_unattended() && agents.is_mid_turn(session) {
             return Err(Blocked::Busy.because(
                 "its agent is in mid-turn",
                 format!("`git pcc land {name}` lands its commits so far"),
@@ -53,7 +54,10 @@ impl Queue<'_> {
         if self.is_named(sessions, session) {
             return Ok(());
         }
-        if let Some(run) = work_state::failed_run(self.project, session, runs) {
+        // A repair that has reached the branch was complete, even if its supervisor was killed just then.
+        if let Some(run) = work_state::failed_run(self.project, session, runs)
+            && !(run.repair && run.outcome == Outcome::Recovered)
+        {
             let subject = if runs.last() == Some(run) { "its last run" } else { "its task" };
             return Err(Blocked::UnfinishedWork.because(
                 format!("{subject} {}", run.outcome.description()),
@@ -66,7 +70,30 @@ impl Queue<'_> {
                 "land it when `git pcc status` no longer shows it as checking",
             ));
         }
-        Ok(())
+        self.require_finished_task(session)
+    }
+
+    /// A run can succeed and still leave its task unfinished, as when it ends on a question.
+    fn require_finished_task(&self, session: &Session) -> Result<(), Refusal> {
+        let Some(view) = &self.backlog else { return Ok(()) };
+        let task = view.backlog.with_session(&session.name);
+        let Some(task) = task.filter(|task| task.has_session(session)) else { return Ok(()) };
+        let (blocked, cause) = match task.stage() {
+            Stage::ToRun | Stage::ToCheck | Stage::ToFix if view.has_live_owner(task) => {
+                (Blocked::Busy, "its task is still under way".to_owned())
+            }
+            Stage::NeedsYou(stop) if stop.retry_at.needs_an_agent() => {
+                (Blocked::UnfinishedWork, format!("its task needs you: {}", stop.reason))
+            }
+            Stage::Cancelled(_) => (Blocked::UnfinishedWork, "its task was cancelled".to_owned()),
+            _ => return Ok(()),
+        };
+        let left_at = task.progress.commit.as_ref();
+        if left_at.is_some_and(|commit| work_state::is_taken_further(self.project, session, commit))
+        {
+            return Ok(());
+        }
+        Err(blocked.because(cause, format!("`git pcc land {}` lands it as it is", session.name)))
     }
 
     /// Work that may not land as its own session's does not land inside another either, unless the user names that.
@@ -98,7 +125,7 @@ impl Queue<'_> {
 
     /// Whether the user chose this very session, rather than all sessions or the best attempt at a task.
     pub(super) fn is_named(&self, sessions: &Sessions, session: &Session) -> bool {
-        if self.request.all {
+        if self.request.is_unattended() {
             return false;
         }
         let names = &self.request.names;

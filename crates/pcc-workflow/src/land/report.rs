@@ -4,6 +4,7 @@ use pcc_core::{BranchName, ChangedTest, CheckResult, Oid, RunReport, SessionName
 use pcc_repo::coordination::forecast::Break;
 use pcc_repo::integration::rebase::resolutions::ResolvedFile;
 use pcc_repo::integration::rebase::{Conflict, SessionReport};
+use pcc_repo::repairs::{RepairHistory, RepairSubject};
 use pcc_repo::state::blocked::{Blocked, Refusal};
 use serde::Serialize;
 
@@ -36,6 +37,15 @@ pub struct Request {
     pub push: bool,
     /// The message of the one commit that is made for the session.
     pub message: Option<String>,
+    /// Whether the backlog has chosen the sessions, and not the user. They then meet every gate that `all` has.
+    pub is_for_backlog: bool,
+}
+
+impl Request {
+    /// Whether the sessions are landed without the user having looked at each.
+    pub(super) fn is_unattended(&self) -> bool {
+        self.all || self.is_for_backlog
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -87,6 +97,21 @@ pub struct Item {
     pub fix: Option<RunReport>,
     /// How many times its agent ran, to repair it or to do its task again.
     pub repairs: usize,
+    #[serde(skip)]
+    pub repair_history: RepairHistory,
+    /// The run that would repair it, which a landing for the backlog leaves to its caller.
+    #[serde(skip)]
+    pub planned_repair: Option<Box<PlannedRepair>>,
+}
+
+/// A run that would repair a session, or do its task again.
+#[derive(Clone)]
+pub struct PlannedRepair {
+    pub request: pcc_run::Request,
+    pub subject: RepairSubject,
+    /// The session's commit for which it was planned.
+    pub tip: Oid,
+    pub target: BranchName,
 }
 
 /// What a landing tells its caller while it works.
@@ -166,6 +191,8 @@ impl Item {
             sent_back: false,
             fix: None,
             repairs: 0,
+            repair_history: RepairHistory::default(),
+            planned_repair: None,
         }
     }
 
@@ -175,8 +202,16 @@ impl Item {
             sent_back: self.sent_back,
             fix: self.fix.take(),
             repairs: self.repairs,
+            repair_history: std::mem::take(&mut self.repair_history),
             ..Self::waiting(self.name.clone())
         };
+    }
+
+    /// Copies what its agent has done from its history to the fields that are reported.
+    pub(super) fn show_repair_history(&mut self) {
+        self.repairs = self.repair_history.count;
+        self.fix = self.repair_history.last_run.as_deref().cloned();
+        self.sent_back |= self.repairs > 0;
     }
 
     /// Whether it has yet to be tried.

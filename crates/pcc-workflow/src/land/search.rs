@@ -11,7 +11,7 @@ use pcc_repo::state::blocked::Blocked;
 use pcc_repo::transaction::target::Advance;
 
 use super::Progress;
-use super::chain::{batch_end, jobs_for_prefix};
+use super::chain::{Link, batch_end, jobs_for_prefix};
 use super::checks::{Job, Verdict};
 use super::driver::Driver;
 
@@ -151,6 +151,19 @@ impl Driver<'_> {
 
     /// Moves the target past the first links, whose check has passed.
     fn land_prefix(&mut self, length: usize) {
+        let is_withdrawn = |link: &&Link| {
+            self.options
+                .tasks
+                .get(&link.candidate.session.name)
+                .is_some_and(|task| (task.is_withdrawn)())
+        };
+        if let Some(index) =
+            self.queue.chain[..length].iter().find(is_withdrawn).map(|link| link.index)
+        {
+            self.discard_chain();
+            self.pending.remove(&index);
+            return;
+        }
         match self.queue.first_withdrawn_session(length) {
             Ok(None) => {}
             Ok(Some(name)) => {

@@ -1,14 +1,9 @@
 //! What a landing remembers of each session from one try to the next.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
-
 use pcc_core::{BranchName, Oid, RunReport};
 use pcc_git::Unmerged;
-use pcc_repo::integration::rebase::resolutions::{KnownResolution, PartialMerge, Resolutions};
+use pcc_repo::integration::rebase::resolutions::{KnownResolution, PartialMerge};
 use pcc_repo::state::sessions::Session;
-
-use super::repair::Rewrite;
 
 #[derive(Default)]
 pub struct SessionState {
@@ -25,12 +20,6 @@ pub struct SessionState {
     pub ladder_failures: Vec<String>,
     /// How many checks have been spent on testing resolutions.
     pub trial_checks: usize,
-    /// The conflicted files that its agent has been given.
-    pub repaired_files: Resolutions,
-    /// The files that were changed by commits which its agent did not make for a task, and which a redo must keep.
-    pub files_of_others: Option<BTreeSet<PathBuf>>,
-    /// The repairs that have reached its branch, oldest first.
-    pub rewrites: Vec<Rewrite>,
 }
 
 /// The last merge of a session with its target.

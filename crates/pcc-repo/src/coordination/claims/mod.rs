@@ -28,6 +28,7 @@ use holders::Holders;
 use target::UnknownSymbols;
 
 pub use holders::describe_clash;
+pub use target::parse_expected;
 
 /// How many claims one session may hold, so that an agent in a loop cannot fill the disk.
 pub const MAX_CLAIMS: usize = 50_000;

@@ -38,6 +38,18 @@ pub fn parse(
     parse_in(&project.dir, &session.checkout.path, locate, text, unknown_symbols)
 }
 
+/// Parses what a task is expected to change, which need not exist yet. It is relative to the command's folder, or with
+/// `is_from_root` to the root of the checkout.
+pub fn parse_expected(project: &Project, text: &str, is_from_root: bool) -> Result<Target> {
+    let root = project.repo.checkout().map_or_else(|| project.repo.main_checkout(), Path::to_owned);
+    let dir = if is_from_root { &root } else { &project.dir };
+    let locate = |path: &Path| {
+        let path = if is_from_root { root.join(path) } else { path.to_owned() };
+        project.path_in_worktree(&path)
+    };
+    parse_in(dir, &root, locate, text, UnknownSymbols::Accept)
+}
+
 /// Parses a target that is relative to `dir`. `locate` makes such a path relative to the worktree's `root`.
 pub fn parse_in(
     dir: &Path,

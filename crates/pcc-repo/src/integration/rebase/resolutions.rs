@@ -6,10 +6,10 @@ use std::path::Path;
 use pcc_core::error::Result;
 use pcc_core::{Oid, lossy_path};
 use pcc_git::{Repo, TreeEntry, Unmerged};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// What resolved a file's conflicts. The variants are in the order in which they are tried.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Tier {
     /// One of the user's own merge drivers, such as `merge=union`.
@@ -33,7 +33,7 @@ pub struct ResolvedFile {
 }
 
 /// The files whose conflicts were resolved in a series of merges.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Resolutions(BTreeMap<String, Tier>);
 
 impl Resolutions {

@@ -57,4 +57,6 @@ pub struct Report {
     pub dry_run: bool,
     pub removed: Vec<Removed>,
     pub refused: Vec<Refused>,
+    /// The tasks that were named in place of sessions, since they have none yet.
+    pub cancelled_tasks: Vec<SessionName>,
 }

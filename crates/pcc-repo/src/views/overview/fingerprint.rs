@@ -37,6 +37,9 @@ impl Fingerprint {
 
         project.repo.hash_branch_and_index_times(&mut work);
         project.state.last_database_write().hash(&mut work);
+        let backlog = project.state.backlog_dir();
+        backlog.journal_size().hash(&mut work);
+        backlog.live_owners().len().hash(&mut states);
         Self { states: states.finish(), work: work.finish() }
     }
 }

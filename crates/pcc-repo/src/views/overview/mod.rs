@@ -17,12 +17,12 @@ use super::phase::Phase;
 use super::status::{self, Filter, Row, State};
 use crate::coordination::background::DASHBOARD_LOCK;
 use crate::coordination::{claims, forecast};
-use crate::notifications;
 use crate::oplog::checkpoints::LatestCheckpoints;
 use crate::project::Project;
 use crate::state::live_agents::LiveAgents;
 use crate::state::runs;
 use crate::state::sessions::{Session, Sessions};
+use crate::{backlog, notifications};
 
 pub use fingerprint::Fingerprint;
 
@@ -68,6 +68,7 @@ pub struct Message {
 pub struct Overview {
     /// The sessions, with those that need the user first.
     pub sessions: Vec<SessionOverview>,
+    pub backlog: backlog::view::Report,
     /// The messages, newest first.
     pub messages: Vec<Message>,
     pub warnings: Vec<String>,
@@ -88,7 +89,7 @@ impl OverviewLoader {
 
     pub fn load(&mut self, project: &Project) -> Result<Overview> {
         let _view_lock = project.state.lock_named_shared(DASHBOARD_LOCK);
-        let status::Report { sessions: rows, mut warnings } =
+        let status::Report { sessions: rows, backlog, mut warnings, .. } =
             status::status(project, Filter::Everything)?;
         let sessions = Sessions::load(project)?;
         let branches = project.repo.branches()?;
@@ -131,7 +132,7 @@ impl OverviewLoader {
 
         overviews.sort_by_key(|session| session.row.phase);
         self.sessions = sessions.all;
-        Ok(Overview { sessions: overviews, messages, warnings })
+        Ok(Overview { sessions: overviews, backlog, messages, warnings })
     }
 }
 

@@ -16,6 +16,8 @@ use pcc_store::{UserDir, session_meta};
 use serde::Serialize;
 
 use super::phase::Phase;
+use crate::backlog::view::{self as tasks, View};
+use crate::backlog::{Stage, Task};
 use crate::coordination::background;
 use crate::coordination::merges;
 use crate::project::Project;
@@ -33,6 +35,11 @@ pub use row::{Row, RunState, State};
 #[derive(Default, Serialize)]
 pub struct Report {
     pub sessions: Vec<Row>,
+    /// The tasks that are under way, wait for something, or need the user.
+    pub tasks: Vec<tasks::Row>,
+    /// The whole of the recent backlog, for the dashboard.
+    #[serde(skip)]
+    pub backlog: tasks::Report,
     pub warnings: Vec<String>,
 }
 
@@ -47,6 +54,7 @@ pub enum Filter {
 
 /// Returns the status of one repository's sessions.
 pub fn status(project: &Project, filter: Filter) -> Result<Report> {
+    let backlog = View::read(project);
     let sessions = Sessions::load(project)?;
     let mut warnings = project.settings.warnings();
     if let Err(error) = project.settings.require_valid_file() {
@@ -64,6 +72,16 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
 
     record_findings(project, &state, &facts.pull_requests);
 
+    let backlog = backlog.and_then(|view| view.observe(project, &state)).unwrap_or_else(|error| {
+        warnings.push(format!("the tasks are left out: {}", error.with_next_step()));
+        View::of(Default::default(), Vec::new(), project.now())
+    });
+    let unfinished = backlog.report(|task| {
+        let stage = task.stage();
+        let is_over = stage.is_closed() || stage.has_landed() || *stage == Stage::Ready;
+        !is_over && (stage.is_open() || !task.is_of_a_batch())
+    });
+
     let views = state.views().filter(|view| is_listed(view.session));
     let mut rows = Vec::new();
     for (SessionView { session, ahead_behind, .. }, dirty_count) in views.zip(dirty_counts) {
@@ -71,9 +89,31 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
             let name = &session.name;
             warnings.push(format!("cannot read the files of {name}: {}", error.with_next_step()));
         }
-        rows.push(facts.row(state.agents(), session, ahead_behind, dirty_count));
+        let mut row = facts.row(state.agents(), session, ahead_behind, dirty_count);
+        let task = backlog.backlog.with_session(&session.name);
+        if let Some(task) = task.filter(|task| task.has_session(session)) {
+            row.phase = phase_with_task(row.phase, task, &unfinished.tasks);
+        }
+        rows.push(row);
     }
-    Ok(Report { sessions: rows, warnings })
+    let mut tasks = if filter == Filter::Current { Vec::new() } else { unfinished.tasks };
+    tasks.sort_by_key(|task| task.state);
+    Ok(Report { sessions: rows, tasks, backlog: backlog.recent(), warnings })
+}
+
+/// Between two runs, only a session's task knows whether it waits, is being landed or needs the user.
+fn phase_with_task(phase: Phase, task: &Task, unfinished: &[tasks::Row]) -> Phase {
+    if !phase.is_the_result_of_a_run() {
+        return phase;
+    }
+    let row = unfinished.iter().find(|row| row.session.as_ref() == task.session());
+    match (task.stage(), row.map(|row| row.state)) {
+        (Stage::NeedsYou(_), _) | (_, Some(tasks::State::NeedsYou)) => Phase::NeedsYou,
+        (_, Some(tasks::State::Waiting)) => Phase::Waiting,
+        (_, Some(tasks::State::Running)) => Phase::Running,
+        (_, Some(tasks::State::Checking)) => Phase::Checking,
+        _ => phase,
+    }
 }
 
 /// The only step of any view that writes. It records the merges that the scan found, and starts a background

@@ -2,10 +2,12 @@
 //!
 //! Sessions that collide with each other take turns, and each lands before the next one's agent starts. Otherwise every
 //! landing would undo the repairs of all the others. Sessions that do not collide are repaired at the same time.
+//!
+//! A landing for the backlog only plans each repair, and the scheduler runs it.
 
 mod prompt;
 mod request;
-mod withdrawn;
+mod run;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -15,20 +17,15 @@ use futures_util::future::{LocalBoxFuture, select_all};
 use pcc_core::RunReport;
 use pcc_core::error::Result;
 use pcc_core::process::on_its_own_thread;
-use pcc_repo::integration::rebase::resolutions::{ResolvedFile, Tier};
+use pcc_repo::integration::rebase::resolutions::ResolvedFile;
 use pcc_repo::notifications::{self, NotificationKind};
+use pcc_repo::repairs::{RepairResult, RepairSubject};
 use pcc_repo::state::live_agents::LiveAgents;
 use pcc_repo::state::sessions::Session;
-use pcc_run::Repair;
 use pcc_store::Store;
 
 use super::driver::Driver;
-use super::{Item, Outcome, Report};
-use crate::batch::Worker;
-pub use withdrawn::Rewrite;
-
-/// How many times an agent repairs a session, before it is told to do its task again.
-const MAX_REPAIRS: usize = 2;
+use super::{Item, Outcome, PlannedRepair};
 
 #[derive(Default)]
 pub struct Repairs {
@@ -39,7 +36,7 @@ pub struct Repairs {
 
 struct RunningRepair {
     index: usize,
-    repair: Option<Repair>,
+    subject: RepairSubject,
     run: LocalBoxFuture<'static, Result<RunReport>>,
 }
 
@@ -94,8 +91,10 @@ impl Driver<'_> {
         if self.queue.winner_over(session).is_some() {
             return Ok(false);
         }
-        if item.repairs > MAX_REPAIRS {
-            self.hand_over_to_user(index);
+        if item.repair_history.is_used_up() {
+            let item = &mut self.queue.report.sessions[index];
+            let text = item.repair_history.give_up(project);
+            item.reason.get_or_insert_default().push_str(&format!("\n{text}"));
             return Ok(false);
         }
         let has_live_agent = LiveAgents::load(project).live_heartbeats(session).next().is_some();
@@ -105,27 +104,31 @@ impl Driver<'_> {
             return Ok(false);
         }
 
-        let is_redo = item.repairs == MAX_REPAIRS;
         // A repair adds commits that no task has made either, so these files are found before the first one.
-        let files_of_others = match &self.states[index].files_of_others {
+        let files_of_others = match &item.repair_history.files_of_others {
             Some(files) => files.clone(),
             None => request::files_changed_outside_tasks(project, merge)?,
         };
-        let request = self.repair_request(item, merge, is_redo, &files_of_others)?;
+        let planned = self.plan_repair(item, merge, &files_of_others)?;
+        let item = &mut self.queue.report.sessions[index];
+        item.repair_history.files_of_others = Some(files_of_others);
+        if self.queue.request.is_for_backlog {
+            item.planned_repair = Some(Box::new(planned));
+            return Ok(false);
+        }
+
+        let is_redo = item.repair_history.is_redo_next();
         let purpose = if is_redo { "do its task again" } else { "repair it" };
         self.events.note(format!("{} goes to its agent, to {purpose}", item.name));
-
-        let repair = request.repair.clone();
+        let PlannedRepair { request, subject, .. } = planned;
         let project = project.clone();
         let watcher = self.options.watcher.clone();
-        let label = item.name.clone();
+        let name = item.name.clone();
         let thread = on_its_own_thread(async move || {
-            let worker = Worker { project: &project, watcher: &watcher, label };
-            worker.run_with_retry(&request, drop).await
+            run::run_repair(&project, &request, &watcher, &name).await
         });
         let run = thread.map(|ended| ended?).boxed_local();
-        self.states[index].files_of_others = Some(files_of_others);
-        self.repairs.running.push(RunningRepair { index, repair, run });
+        self.repairs.running.push(RunningRepair { index, subject, run });
         Ok(true)
     }
 
@@ -142,73 +145,30 @@ impl Driver<'_> {
         }
         let runs = self.repairs.running.iter_mut().map(|repair| &mut repair.run);
         let (result, position, _) = select_all(runs).await;
-        let RunningRepair { index, repair, .. } = self.repairs.running.remove(position);
+        let RunningRepair { index, subject, .. } = self.repairs.running.remove(position);
         match result {
-            Ok(run) => self.handle_ended_repair(index, repair.as_ref(), run),
+            Ok(run) => self.handle_ended_repair(index, &subject, &run),
             Err(error) => self.give_up_repair(index, &error.with_next_step()),
         }
         true
     }
 
-    fn handle_ended_repair(&mut self, index: usize, repair: Option<&Repair>, run: RunReport) {
+    fn handle_ended_repair(&mut self, index: usize, subject: &RepairSubject, run: &RunReport) {
         let item = &mut self.queue.report.sessions[index];
-        item.sent_back = true;
-        item.repairs += 1;
-        item.fix = Some(run.clone());
-
-        let has_moved_branch = run.end_commit.as_ref().is_some_and(|end| *end != run.start_commit);
-        if let Some(side_branch) = &run.parked_on {
-            let problem = format!(
-                "{}; the repair is on the branch {side_branch}, or put the worktree in order and use --fix again",
-                run.detail.as_deref().unwrap_or_default()
-            );
-            self.give_up_repair(index, &problem);
-        } else if run.is_ok_so_far() && has_moved_branch {
-            let tier = if item.repairs > MAX_REPAIRS { Tier::Redone } else { Tier::Repaired };
-            let state = &mut self.states[index];
-            for conflict in &item.conflicts {
-                state.repaired_files.add(Path::new(&conflict.path), tier);
+        let result =
+            item.repair_history.record(self.project, subject, run, |text| self.events.warn(text));
+        item.show_repair_history();
+        match result {
+            RepairResult::Accepted => {
+                self.states[index].ladder_failures.clear();
+                self.requeue(index);
             }
-            state.ladder_failures.clear();
-            match repair.map(|repair| Rewrite::of(self.project, repair, &run)).transpose() {
-                Ok(rewrite) => state.rewrites.extend(rewrite),
-                Err(error) => self.events.warn(format!(
-                    "cannot tell what the repair of {} has taken out: {error}",
-                    item.name
-                )),
+            RepairResult::NotAccepted(cause) => {
+                self.events.note(format!("the run for {} was not accepted: {cause}", item.name));
+                self.repairs.waiting.insert(index);
             }
-            self.requeue(index);
-        } else if is_worth_another_run(&run) {
-            let cause = cause_of_failure(&run);
-            self.events.note(format!("the run for {} was not accepted: {cause}", item.name));
-            self.repairs.waiting.insert(index);
-        } else {
-            self.give_up_repair(index, &format!("its agent {}", run.outcome.description()));
+            RepairResult::Abandoned(problem) => self.give_up_repair(index, &problem),
         }
-    }
-
-    /// Ends a session whose redo has not landed either. That redo is worth less than the work which it replaced.
-    fn hand_over_to_user(&mut self, index: usize) {
-        let item = &mut self.queue.report.sessions[index];
-        let mut text =
-            "\nIts agent could neither repair it nor do its task again, so it needs you."
-                .to_owned();
-        let rewrites = &mut self.states[index].rewrites;
-        if item.fix.as_ref().is_some_and(|redo| redo.is_ok_so_far())
-            && let Some(redo) = rewrites.last()
-        {
-            match redo.take_back(self.project) {
-                Ok(taken_back) => {
-                    text += &format!(" {taken_back}");
-                    rewrites.pop();
-                }
-                Err(error) => text += &format!(" Its branch keeps the new attempt: {error}"),
-            }
-        }
-        if let Some(run) = item.fix.as_ref().filter(|run| !run.is_ok_so_far()) {
-            text += &format!("\nThe last run was not accepted: {}", cause_of_failure(run));
-        }
-        item.reason.get_or_insert_default().push_str(&text);
     }
 
     fn give_up_repair(&mut self, index: usize, problem: &str) {
@@ -220,16 +180,18 @@ impl Driver<'_> {
     /// Adds the files that an agent has resolved to those in the item of a session that has landed, and warns of
     /// any that it has taken out.
     pub(super) fn note_repaired_files(&mut self, index: usize) {
-        let Report { sessions, warnings, .. } = &mut self.queue.report;
-        let item = &mut sessions[index];
-        let rewrites = self.states[index].rewrites.drain(..);
-        warnings.extend(rewrites.flat_map(|rewrite| rewrite.warnings(item)));
+        let report = &mut self.queue.report;
+        let item = &mut report.sessions[index];
         if item.outcome == Outcome::Landed {
-            let mut resolutions = self.states[index].repaired_files.clone();
+            let mut resolutions = item.repair_history.files.clone();
             for ResolvedFile { path, tier } in &item.resolved {
                 resolutions.add(Path::new(path), *tier);
             }
             item.resolved = resolutions.files();
+        }
+        let target = item.target.as_deref().unwrap_or("its target");
+        for warning in item.repair_history.warnings(&item.name, target) {
+            report.warn_once(warning);
         }
     }
 }
@@ -240,17 +202,4 @@ fn conflict_at_one_place([one, other]: [&Item; 2]) -> bool {
         let mut others = other.conflicts.iter();
         others.any(|its| its.path == conflict.path && its.symbol == conflict.symbol)
     })
-}
-
-/// Returns the last thing that went wrong in a run.
-fn cause_of_failure(run: &RunReport) -> String {
-    let lines = run.detail.iter().flat_map(|detail| detail.lines());
-    let cause = lines.take_while(|line| !line.starts_with(run.branch.as_str())).last();
-    cause.map_or_else(|| format!("it {}", run.outcome.description()), str::to_owned)
-}
-
-/// Whether a run came to nothing because of the agent itself, and not because of a key, a budget or the user.
-fn is_worth_another_run(run: &RunReport) -> bool {
-    use pcc_core::Outcome::{Crashed, Failed, MaxTurns, OutOfMemory, Success, Timeout};
-    matches!(run.outcome, Success | Failed | MaxTurns | Crashed | OutOfMemory | Timeout)
 }

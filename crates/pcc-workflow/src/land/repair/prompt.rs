@@ -9,8 +9,8 @@ use pcc_core::terminal::excerpt;
 use pcc_core::{Oid, lossy_path};
 use pcc_repo::integration::rebase::Conflict;
 use pcc_repo::project::Project;
+use pcc_repo::repairs::cause_of_failure;
 
-use super::cause_of_failure;
 use crate::land::candidate::Candidate;
 use crate::land::session_state::LastMerge;
 use crate::land::{Item, Outcome};

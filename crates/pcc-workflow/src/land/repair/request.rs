@@ -1,41 +1,63 @@
 //! Makes the request for the run that repairs a session, or that does its task again.
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::PathBuf;
 
-use pcc_core::StoredPath;
+use pcc_agent::Agent;
 use pcc_core::error::{Error, Result};
+use pcc_core::{Oid, StoredPath};
 use pcc_repo::integration::rebase::Conflict;
 use pcc_repo::project::Project;
+use pcc_repo::repairs::RepairSubject;
 use pcc_repo::state::manifest::RepairTerms;
 use pcc_repo::state::{own_check, runs};
 use pcc_run::check::recorded_options;
 use pcc_run::{Repair, RepairStart, Request, RunReason, Task, task_prompts};
 
 use super::prompt::{self, Situation};
-use crate::batch::follow_up;
 use crate::land::driver::Driver;
 use crate::land::session_state::LastMerge;
-use crate::land::{Item, Outcome};
+use crate::land::{Item, Outcome, PlannedRepair};
 
 /// How many of a session's newest commits are examined before a redo.
 const MAX_COMMITS: usize = 10_000;
 
 impl Driver<'_> {
-    pub(super) fn repair_request(
+    /// `files_of_others` have changes that no task accounts for.
+    pub(super) fn plan_repair(
         &self,
         item: &Item,
         merge: &LastMerge,
-        is_redo: bool,
-        files_of_others: &BTreeSet<PathBuf>,
+        files_of_others: &[StoredPath],
+    ) -> Result<PlannedRepair> {
+        let onto = self.project.repo.branch_tip(&merge.target)?.ok_or_else(|| {
+            Error::environment(format!("there is no local branch {}", merge.target))
+                .hint("make it, or name another with --onto")
+        })?;
+        let conflicted_paths: BTreeSet<_> =
+            item.conflicts.iter().map(|conflict| &conflict.path).collect();
+        Ok(PlannedRepair {
+            request: self.repair_request(item, merge, &onto, files_of_others)?,
+            subject: RepairSubject {
+                base: merge.base.clone(),
+                onto,
+                conflicted_paths: conflicted_paths.into_iter().cloned().collect(),
+            },
+            tip: merge.tip.clone(),
+            target: merge.target.clone(),
+        })
+    }
+
+    fn repair_request(
+        &self,
+        item: &Item,
+        merge: &LastMerge,
+        onto: &Oid,
+        files_of_others: &[StoredPath],
     ) -> Result<Request> {
         let project = self.project;
         let common = &self.options.common;
         let session = &merge.session;
-        let onto = project.repo.branch_tip(&merge.target)?.ok_or_else(|| {
-            Error::environment(format!("there is no local branch {}", merge.target))
-                .hint("make it, or name another with --onto")
-        })?;
+        let is_redo = item.repair_history.is_redo_next();
         let runs = runs::of_session(project, session)?;
         let last_agent_run = runs.iter().rfind(|run| run.agent.is_some());
 
@@ -62,7 +84,7 @@ impl Driver<'_> {
             !item.breaks.is_empty() || item.conflicts.iter().any(Conflict::is_bad_clean_merge);
         let mut files_to_keep = project.repo.paths_that_differ(&merge.base, &merge.tip)?;
         if is_redo {
-            files_to_keep = &files_to_keep & files_of_others;
+            files_to_keep.retain(|path| files_of_others.iter().any(|other| other.0 == *path));
         } else if must_change_clean_result || item.outcome == Outcome::CheckFailed {
             // Taking back a part of the session's work may be just what mends it.
             files_to_keep.clear();
@@ -82,31 +104,33 @@ impl Driver<'_> {
             Some(first) if is_redo => first.task.clone(),
             _ => prompt::TITLE.to_owned(),
         };
-        let request_with_prompt = |prompt| Request {
-            task: Task::Agent { prompt, title, resume: false },
+        let agent_task = |prompt| Task::Agent { prompt, title, resume: false };
+
+        let prompts = task_prompts(project, &runs);
+        let original_prompt = if prompts.is_empty() {
+            self.options.tasks.get(&session.name).and_then(|task| task.prompt.clone())
+        } else {
+            Some(prompts.join("\n\nAnd after that: "))
+        };
+        let situation = Situation { project, item, merge, onto, landed: &self.queue.landed };
+        let task = if is_redo {
+            agent_task(situation.redo_prompt(original_prompt.as_deref(), &files_to_keep)?)
+        } else if let Some(original_prompt) = original_prompt {
+            let resumes = last_agent_run.is_some_and(|run| {
+                run.resumable && run.agent.as_deref() == Some(Agent::Claude.name())
+            });
+            agent_task(format!("The work on this branch was for this task: {original_prompt}"))
+                .with_feedback(&situation.repair_prompt()?, resumes)
+        } else {
+            agent_task(situation.repair_prompt()?)
+        };
+        Ok(Request {
+            task,
             name: Some(session.name.clone()),
             options,
             reason,
             repair: Some(repair),
             ..common.clone()
-        };
-
-        let prompts = task_prompts(project, &runs);
-        let task =
-            if prompts.is_empty() { None } else { Some(prompts.join("\n\nAnd after that: ")) };
-        let situation = Situation { project, item, merge, onto: &onto, landed: &self.queue.landed };
-        if is_redo {
-            return Ok(request_with_prompt(
-                situation.redo_prompt(task.as_deref(), &files_to_keep)?,
-            ));
-        }
-        let instruction = situation.repair_prompt()?;
-        Ok(match (last_agent_run, task) {
-            (Some(run), Some(task)) => {
-                let reminder = format!("The work on this branch was for this task: {task}");
-                follow_up(&request_with_prompt(reminder), run, &instruction)
-            }
-            _ => request_with_prompt(instruction),
         })
     }
 }
@@ -116,7 +140,7 @@ impl Driver<'_> {
 pub fn files_changed_outside_tasks(
     project: &Project,
     merge: &LastMerge,
-) -> Result<BTreeSet<PathBuf>> {
+) -> Result<Vec<StoredPath>> {
     let repo = &project.repo;
     let task_runs = merge.runs.iter().filter(|run| run.is_for_a_task());
     let of_tasks: HashSet<_> =
@@ -131,7 +155,7 @@ pub fn files_changed_outside_tasks(
             files.extend(repo.paths_that_differ(parent, &commit.id)?);
         }
     }
-    Ok(files)
+    Ok(files.into_iter().map(StoredPath).collect())
 }
 
 fn reason_for(item: &Item) -> RunReason {

@@ -1,0 +1,106 @@
+//! Finds the question on which an agent has ended. Nobody answers an unattended agent, so its task is then not done.
+
+use pcc_core::terminal::excerpt;
+
+const MAX_QUESTION_CHARS: usize = 500;
+
+/// Words after a question which show that it still waits for an answer.
+const WAITING_PHRASES: [&str; 10] = [
+    "let me know",
+    "tell me",
+    "please ",
+    "i need",
+    "wait",
+    "once you",
+    "until you",
+    "changed nothing",
+    "no changes",
+    "your call",
+];
+
+/// Returns the last paragraph of an agent's closing words, if that asks the user something. A list of choices may
+/// follow the question. A question that the agent goes on to answer does not count, nor does a `?` in code.
+pub fn find(closing_words: &str) -> Option<String> {
+    let outside_blocks: Vec<&str> = closing_words.split("```").step_by(2).collect();
+    let text = outside_blocks.join("\n\n");
+    let mut later_text = String::new();
+    for paragraph in text.rsplit("\n\n").map(str::trim).filter(|part| !part.is_empty()) {
+        let prose = paragraph.split('`').step_by(2).collect::<Vec<_>>().join("code");
+        if let Some(rest) = text_after_last_question(&prose) {
+            let rest: Vec<&str> = rest.lines().filter(|line| !is_list_item(line)).collect();
+            let rest = (rest.join(" ") + &later_text).to_lowercase();
+            let is_open = !rest.contains(char::is_alphanumeric)
+                || WAITING_PHRASES.iter().any(|phrase| rest.contains(phrase));
+            let on_one_line = paragraph.split_whitespace().collect::<Vec<_>>().join(" ");
+            let start = on_one_line
+                .ceil_char_boundary(on_one_line.len().saturating_sub(MAX_QUESTION_CHARS));
+            return is_open.then(|| excerpt(&on_one_line[start..], MAX_QUESTION_CHARS));
+        }
+        if !paragraph.lines().all(is_list_item) {
+            // Only one paragraph, such as "Let me know.", may stand between the question and the end.
+            if !later_text.is_empty() {
+                return None;
+            }
+            later_text = format!(" {prose}");
+        }
+    }
+    None
+}
+
+/// Returns what follows the last question mark that ends a sentence.
+fn text_after_last_question(prose: &str) -> Option<&str> {
+    prose.rmatch_indices(['?', '？']).find_map(|(index, mark)| {
+        let rest = &prose[index + mark.len()..];
+        let follows_a_word = prose[..index]
+            .ends_with(|letter: char| letter.is_alphanumeric() || ")*_\"'".contains(letter));
+        let ends_a_sentence = mark == "？"
+            || !rest
+                .trim_start_matches(['*', '_', ')'])
+                .starts_with(|letter: char| !letter.is_whitespace());
+        (follows_a_word && ends_a_sentence).then_some(rest)
+    })
+}
+
+fn is_list_item(line: &str) -> bool {
+    let line = line.trim_start();
+    let after_label = line.trim_start_matches(|letter: char| letter.is_ascii_digit());
+    let is_numbered = after_label.len() < line.len() && after_label.starts_with(['.', ')']);
+    is_numbered || line.starts_with("- ") || line.starts_with("* ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_question_that_waits_for_an_answer_is_found() {
+        for text in [
+            "Which table should I use?",
+            "I added the form.\n\n**Should it also send a mail?**\n",
+            "I need a decision first: deleted_at or is_deleted? I have changed nothing.",
+            "Which do you prefer?\n\n1. A flag\n2. A date",
+            "Which do you prefer?\n- A flag\n- A date\n\nLet me know, and I will go on.",
+            "Should I call `drop()`?",
+            "どちらにしますか？",
+        ] {
+            assert!(find(text).is_some(), "{text}");
+        }
+        assert_eq!(find("Done so far.\n\nRed or\nblue?").unwrap(), "Red or blue?");
+    }
+
+    #[test]
+    fn other_question_marks_are_no_question() {
+        for text in [
+            "Done.",
+            "Why did it fail? The index was missing, so I added it.",
+            "What was wrong?\n\nThe index was missing.\n\nI added it, so please pull.",
+            "It now calls `parse()?`",
+            "The form is at /login?next=home",
+            "I replaced it with:\n\n```rust\nlet value = parse()?\n```",
+            "The dialog now says \"Are you sure?\"",
+            "?? notes.txt",
+        ] {
+            assert_eq!(find(text), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Reads from a run's report what the backlog needs to know of it.
+
+use pcc_core::error::Result;
+use pcc_core::{Interruption, Outcome, RunReport, lossy_path, units};
+
+use super::results::{RunEnd, RunEnding};
+use crate::project::Project;
+use crate::state::sessions::Session;
+
+/// How many of the files that a task changes are remembered.
+const MAX_CHANGED_PATHS: usize = 200;
+
+/// Describes a run that has ended. `session` is `None` if that has been removed since.
+pub fn describe(project: &Project, session: Option<&Session>, run: &RunReport) -> Result<RunEnd> {
+    let mut changed_paths = None;
+    if let (false, Some(tip)) = (run.repair, &run.end_commit) {
+        let first_commit = session.and_then(|session| session.meta.as_ref()?.base.as_ref());
+        let paths =
+            project.repo.paths_that_differ(first_commit.unwrap_or(&run.start_commit), tip)?;
+        changed_paths =
+            Some(paths.iter().take(MAX_CHANGED_PATHS).map(|path| lossy_path(path)).collect());
+    }
+    Ok(RunEnd {
+        id: run.id.clone(),
+        ending: ending_of(run),
+        session_created_at: session.and_then(Session::created_at),
+        commit: run.end_commit.clone().filter(|_| run.parked_on.is_none()),
+        changed_paths,
+        cost_usd: run.cost_usd,
+        sandbox_cost_usd: run.sandbox_cost_usd,
+        warnings: warnings_of(run),
+    })
+}
+
+/// Says how a run has failed, and what to do about it.
+pub fn failure_reason(run: &RunReport) -> String {
+    let parts: Vec<&str> = run.detail.iter().chain(&run.hint).map(String::as_str).collect();
+    if parts.is_empty() {
+        format!("its run {}", run.outcome.description())
+    } else {
+        parts.join("; ")
+    }
+}
+
+fn ending_of(run: &RunReport) -> RunEnding {
+    let reason = failure_reason(run);
+    if let Some(branch) = &run.parked_on {
+        return RunEnding::NotDelivered(format!("its work is on the branch {branch}: {reason}"));
+    }
+    match (run.outcome, run.interruption) {
+        (Outcome::ImportFailed, _) => RunEnding::NotDelivered(reason),
+        (Outcome::Success, _) => {
+            run.question.clone().map_or(RunEnding::Finished, RunEnding::Question)
+        }
+        (_, Some(Interruption::NoCredit)) | (Outcome::AuthFailed | Outcome::DiskFull, _) => {
+            RunEnding::Trouble(reason)
+        }
+        (_, Some(Interruption::Stall)) => RunEnding::Broken(format!("its agent stalled: {reason}")),
+        (_, Some(interruption)) => {
+            RunEnding::Api { interruption, retry_at: run.retry_at, detail: run.detail.clone() }
+        }
+        (Outcome::Interrupted | Outcome::Recovered | Outcome::Running, _) => RunEnding::Interrupted,
+        (Outcome::Killed, _) => RunEnding::Stopped,
+        (Outcome::Crashed, _) => RunEnding::Broken(reason),
+        _ => RunEnding::Failed(reason),
+    }
+}
+
+/// Returns what nobody would otherwise hear of, since the session is removed once it has landed.
+fn warnings_of(run: &RunReport) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for kept in &run.kept {
+        warnings.push(format!("{} is kept off its branch, as {}", kept.what, kept.reference));
+    }
+    if let Some(files) = &run.kept_files {
+        warnings.push(format!(
+            "it wrote {} that git ignores or would not commit; see `git pcc sandbox download {} --kept --output DIR`",
+            units::count_noun(files.count, "file"),
+            run.id
+        ));
+    }
+    if !run.changed_tests.is_empty() {
+        let paths: Vec<_> = run.changed_tests.iter().map(|test| test.path.clone()).collect();
+        warnings.push(format!("it changes existing tests: {}", units::format_short_list(&paths)));
+    }
+    warnings
+}

@@ -1,0 +1,115 @@
+//! Applies what `git pcc work` was told to the stored tasks, and makes them those of its process. It does no I/O.
+
+use pcc_core::error::Result;
+use pcc_core::{Interruption, RunId};
+use pcc_repo::backlog::{Budget, Editor, Goal, Limits, Origin, Pause, Rules, Stage, Task, TaskId};
+
+use crate::scheduler::terms::updated_rules;
+
+/// What one `git pcc work` asks for. What it leaves out stays as each task has it stored.
+#[derive(Default)]
+pub struct Orders {
+    pub goal: Option<Goal>,
+    pub rules: Rules,
+    pub budget_usd: Option<f64>,
+    pub max_concurrent: Option<u32>,
+}
+
+impl Orders {
+    /// Gives the orders to the backlog, and has it try again whatever had stopped it.
+    pub fn give_to_all(&self, editor: &mut Editor, live_owners: &[RunId]) -> Result<()> {
+        let since = editor.now;
+        editor.change_control(|control| {
+            control.pause.take_if(|pause| matches!(pause, Pause::Trouble(_)));
+            control.red_targets.clear();
+            let limits = control.limits.get_or_insert_with(|| Limits {
+                since,
+                budget: Budget { id: RunId::random(), usd: None },
+                max_concurrent: None,
+            });
+            limits.budget.usd = self.budget_usd.or(limits.budget.usd);
+            limits.max_concurrent = self.max_concurrent.or(limits.max_concurrent);
+        });
+
+        let is_meant = |task: &&Task| {
+            let is_left_by_its_batch =
+                task.stage().is_open() && !has_owner_among(task, live_owners);
+            !task.stage().is_closed()
+                && !task.stage().has_landed()
+                && (!task.is_of_a_batch() || is_left_by_its_batch)
+        };
+        for id in editor.tasks().filter(is_meant).map(|task| task.id).collect::<Vec<_>>() {
+            self.give_to(id, editor)?;
+            // A usage limit lasts until its time, however often `work` is started.
+            editor.change(id, |progress| {
+                progress
+                    .delay
+                    .take_if(|delay| delay.interruption != Some(Interruption::UsageLimit));
+            });
+        }
+        Ok(())
+    }
+
+    /// Makes this process the owner of each unfinished task that has no living one. Returns whether there was any.
+    pub fn adopt(&self, editor: &mut Editor, owner: &RunId, live_owners: &[RunId]) -> Result<bool> {
+        let ids: Vec<_> = editor
+            .tasks()
+            .filter(|task| is_to_adopt(task, live_owners))
+            .map(|task| task.id)
+            .collect();
+        for id in ids.iter().copied() {
+            // A task that has had an owner has its orders, which may be newer than these.
+            let task = editor.task(id);
+            if task.is_of_a_batch()
+                || (task.spec.goal == Goal::Ready && task.spec.shared_rules == Rules::default())
+            {
+                self.give_to(id, editor)?;
+            }
+            editor.change(id, |progress| {
+                progress.owner = Some(owner.clone());
+                progress.is_orphaned = progress.step.is_some();
+            });
+        }
+        Ok(!ids.is_empty())
+    }
+
+    fn give_to(&self, id: TaskId, editor: &mut Editor) -> Result<()> {
+        let task = editor.task(id);
+        let rules = updated_rules(&self.rules, &task.spec.shared_rules)?;
+        let has_new_check = rules.check != task.spec.shared_rules.check;
+        // Only the user can say which of several attempts is to go further.
+        let goal = self.goal.filter(|_| task.spec.attempt_of.is_none()).unwrap_or(task.spec.goal);
+        let has_new_goal = goal != task.spec.goal;
+        let has_started = task.has_started();
+        editor.change_spec(id, |spec| {
+            if spec.origin == Origin::Batch {
+                spec.origin = Origin::User;
+                spec.base.take_if(|_| !has_started && spec.target.is_some());
+            }
+            spec.shared_rules = rules;
+            spec.goal = goal;
+        });
+
+        let task = editor.task(id);
+        let is_past_its_check = matches!(
+            task.stage(),
+            Stage::Ready | Stage::ToLand | Stage::ToRepair(_) | Stage::ToPublish
+        );
+        // A landing runs the whole check anyway.
+        let stage =
+            if has_new_check && !goal.lands() { Stage::ToCheck } else { goal.stage_after_check() };
+        let is_landing = goal.lands() && matches!(task.stage(), Stage::ToLand | Stage::ToRepair(_));
+        if is_past_its_check && (has_new_goal || has_new_check) && !is_landing {
+            editor.move_to(id, stage, "has a new goal or check");
+        }
+        Ok(())
+    }
+}
+
+pub fn is_to_adopt(task: &Task, live_owners: &[RunId]) -> bool {
+    (task.stage().is_open() || task.progress.step.is_some()) && !has_owner_among(task, live_owners)
+}
+
+fn has_owner_among(task: &Task, owners: &[RunId]) -> bool {
+    task.progress.owner.as_ref().is_some_and(|owner| owners.contains(owner))
+}
