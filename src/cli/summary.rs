@@ -251,8 +251,10 @@ fn next_commands(run: &RunReport) -> Vec<String> {
     } else if has_work {
         let base = run.target.as_deref().map_or(run.start_commit.short().to_owned(), quoted);
         commands.push(format!("git diff {base}...{}", run.branch));
-        if run.outcome == Outcome::Success && run.leaks.is_empty() {
-            commands.push(format!("git pcc land {} --check COMMAND", run.name));
+        let has_failed_its_check = run.check.as_ref().is_some_and(|check| !check.passed);
+        if run.outcome == Outcome::Success && run.leaks.is_empty() && !has_failed_its_check {
+            let check = if run.check.is_some() { "" } else { " --check COMMAND" };
+            commands.push(format!("git pcc land {}{check}", run.name));
         }
     }
     if run.is_interactive() {

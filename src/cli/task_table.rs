@@ -73,8 +73,8 @@ pub fn next_steps(report: &Report) -> String {
     if report.paused.as_deref() == Some(view::PAUSED_BY_USER) {
         commands.push("git pcc task resume");
     }
-    if !report.is_working && has(|row| matches!(row.state, State::Queued | State::Waiting)) {
-        commands.push("git pcc work");
+    if has(|row| row.next_command.as_deref() == Some(view::WORK)) {
+        commands.push(view::WORK);
     }
     if has(|row| row.state == State::Ready && row.pull_request.is_none()) {
         commands.push("git pcc land --all");

@@ -1,7 +1,7 @@
 //! Draws the backlog: each task with its state and the reason for it, and how far it has come as a whole.
 
 use pcc_core::units;
-use pcc_repo::backlog::view::{Report, Row, State};
+use pcc_repo::backlog::view::{Report, Row, State, WORK};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
@@ -73,15 +73,14 @@ pub fn standstill(backlog: &Report) -> Option<String> {
     if let Some(reason) = &backlog.paused {
         return Some(format!("The backlog is paused: {reason}"));
     }
-    let mut unfinished =
-        backlog.tasks.iter().filter(|task| matches!(task.state, State::Waiting | State::Queued));
-    if !backlog.is_working {
-        return unfinished
-            .next()
-            .map(|_| "Nothing works on the backlog; run `git pcc work`".to_owned());
+    if backlog.tasks.iter().any(|task| task.next_command.as_deref() == Some(WORK)) {
+        return Some(format!("Nothing works on the backlog; run `{WORK}`"));
     }
     let is_moving =
         backlog.tasks.iter().any(|task| matches!(task.state, State::Running | State::Checking));
-    let delayed = unfinished.find(|task| task.retry_at.is_some() && !is_moving)?;
+    let delayed = backlog
+        .tasks
+        .iter()
+        .find(|task| task.state == State::Waiting && task.retry_at.is_some() && !is_moving)?;
     delayed.reason.as_ref().map(|reason| format!("The backlog waits: {reason}"))
 }

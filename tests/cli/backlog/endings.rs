@@ -49,7 +49,7 @@ fn a_failed_check_goes_back_to_the_agent_a_bounded_number_of_times() {
     assert_eq!(world.read("heard"), "found bad\n");
     world
         .pcc(&["task", "list"])
-        .says("exit")
+        .says("status 1")
         .says("git pcc task retry stubborn")
         .says("which did not succeed");
 
@@ -76,9 +76,9 @@ fn a_flaky_check_costs_no_run() {
 fn a_target_that_turns_red_is_blamed_on_no_task() {
     let world = or_leave_out!(scripted_world());
     let referee = Referee::start(&world, {
-        let commit = std::sync::Mutex::new(world.command("sh"));
+        let commit = std::sync::Mutex::new(world.command("/bin/sh"));
         move |_| {
-            let script = "touch red; git add red; git commit -qm Red";
+            let script = ": > red; git add red; git commit -qm Red";
             commit.lock().unwrap().args(["-c", script]).status().unwrap().success()
         }
     });
@@ -94,7 +94,7 @@ fn a_target_that_turns_red_is_blamed_on_no_task() {
 fn an_agent_that_changed_nothing_or_asks_is_not_done_and_the_user_is_told() {
     let world = or_leave_out!(scripted_world());
     let events = world.root.join("events");
-    world.git(&["config", "pcc.notify.command", &format!("cat >> {}", events.display())]);
+    world.git(&["config", "pcc.notify.command", &format!("/bin/cat >> {}", events.display())]);
     let file = task_file(
         &world,
         &[
@@ -131,10 +131,11 @@ fn an_agent_that_changed_nothing_or_asks_is_not_done_and_the_user_is_told() {
 #[test]
 fn a_notify_command_that_fails_stops_nothing() {
     let world = or_leave_out!(scripted_world());
-    world.git(&["config", "pcc.notify.command", "exit 7"]);
+    world.git(&["config", "pcc.notify.command", "echo no network >&2; exit 7"]);
     work(&world, &[task_file(&world, &["touch a"]), "--land"])
         .exits(0)
-        .says("notify.command failed");
+        .says("notify.command failed")
+        .says("no network");
 }
 
 #[test]

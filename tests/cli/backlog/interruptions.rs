@@ -1,5 +1,7 @@
 //! Tests a scheduler that is killed, stopped, followed, or told to stop a task.
 
+use std::process::Stdio;
+
 use rustix::process::Signal;
 
 use super::{kill, scripted_world, states, task_file, use_scripted_agent, wait_for, work};
@@ -53,14 +55,14 @@ fn a_closed_terminal_saves_the_work_and_reports() {
 #[test]
 fn a_kill_just_after_the_target_has_moved_lands_nothing_twice() {
     let world = or_leave_out!(scripted_world());
-    let hook = "[ $1 = committed ] && grep -q refs/heads/main && [ -e ../pid ] && kill -9 $(cat ../pid) && rm ../pid; true";
+    let hook = "[ $1 = committed ] && grep -q refs/heads/main && [ -s ../pid ] && kill -9 $(/bin/cat ../pid) && : > ../pid; true";
     world.write_script(
         ".git/hooks/reference-transaction",
         &hook.replace("../pid", &format!("{}/pid", world.root.display())),
     );
     let scheduler =
         world.spawn(&["work", task_file(&world, &["sleep 1; echo 1 >> log (name: a)"]), "--land"]);
-    world.write("../pid", scheduler.id().to_string());
+    world.write(world.root.join("pid"), scheduler.id().to_string());
     world.wait(scheduler).exits(-1);
 
     work(&world, &[]).exits(0);
@@ -112,7 +114,7 @@ fn tasks_are_added_paused_and_cancelled_while_a_detached_scheduler_works() {
 
     let follower = world.spawn(&["work"]);
     eventually("it follows", || {
-        world.read("../stderr").contains("another `git pcc work` is running")
+        world.read(world.root.join("stderr")).contains("another `git pcc work` is running")
     });
     world.pcc(&["task", "cancel", "b"]).exits(0);
     world.wait(follower).exits(0).says("was cancelled");
@@ -126,11 +128,11 @@ fn a_follower_takes_over_from_a_scheduler_that_is_killed() {
     let world = or_leave_out!(scripted_world());
     let mut first = world.command("git-pcc");
     let first = first.args(["work", task_file(&world, &[half_and_half(&world, "a")]), "--land"]);
-    let mut first = first.stderr(std::process::Stdio::null()).spawn().unwrap();
+    let mut first = first.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     world.wait_for_log("a", "half done\n");
     let follower = world.spawn(&["work"]);
     eventually("it follows", || {
-        world.read("../stderr").contains("another `git pcc work` is running")
+        world.read(world.root.join("stderr")).contains("another `git pcc work` is running")
     });
     first.kill().unwrap();
     first.wait().unwrap();

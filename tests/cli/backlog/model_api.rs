@@ -77,7 +77,7 @@ fn a_bad_key_pauses_the_backlog_after_one_run() {
         }
     };
     let _server = or_leave_out!(world.agent_on(serve_by(script)));
-    world.git(&["config", "pcc.notify.command", "cat >> ../events"]);
+    world.git(&["config", "pcc.notify.command", "/bin/cat >> ../events"]);
     work(&world, &[task_file(&world, &["One", "Two"]), "--land", "--max-concurrent=1"]).exits(1);
     assert_eq!(states(&world), ["one waiting 1", "two waiting 0"]);
     assert_has(&reason(&world, "two"), "the backlog is paused");
@@ -94,11 +94,11 @@ fn a_bad_key_pauses_the_backlog_after_one_run() {
 fn a_spent_budget_pauses_the_backlog_however_often_it_is_started() {
     let mut world = or_leave_out!(World::on("native"));
     let server = or_leave_out!(world.agent_on(serve_by(obedient)));
-    let file = task_file(&world, &["touch a", "touch b", "touch c"]);
+    let file = task_file(&world, &["touch d", "touch b", "touch c"]);
     let budget = format!("--budget={}", TURN_COST * 3.5);
     for _ in 0..2 {
         work(&world, &[file, "--land", "--max-concurrent=1", &budget]).exits(1).says("is used up");
-        assert_eq!(states(&world), ["touch-a landed 1", "touch-b landed 1", "touch-c waiting 0"]);
+        assert_eq!(states(&world), ["touch-d landed 1", "touch-b landed 1", "touch-c waiting 0"]);
         assert_eq!(server.requests().len(), 4);
     }
     let report = work(&world, &["--budget=1"]).exits(0).json();

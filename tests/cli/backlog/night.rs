@@ -53,7 +53,8 @@ impl Model {
             .entry(number)
             .or_default()
             .insert(request.headers["x-claude-code-session-id"].clone());
-        let has_run_a_command = request.body.contains("\"tool_result\"");
+        // A kill may have come before a command had run, and then a model would give it again.
+        let has_run_a_command = texts.iter().any(|text| text == "written");
         if number == INTERRUPTED && has_run_a_command && !self.is_hanging {
             self.is_hanging = true;
             return None;
@@ -76,9 +77,13 @@ impl Model {
         let needed = parent_of(number).map(|parent| format!("part-{parent}")).unwrap_or_default();
         Some(if !has_run_a_command {
             let needed = if number == CARELESS { "part-99" } else { &needed };
-            bash(format!("echo {needed} > part-{number}; echo '- Part {number}' >> CHANGELOG.md"))
-        } else if request.body.contains("lacks part-99") && !request.body.contains("# mended") {
-            bash(format!("echo {needed} > part-{number} # mended"))
+            bash(format!(
+                "echo {needed} > part-{number}; grep -qxe '- Part {number}' CHANGELOG.md || echo '- Part {number}' >> CHANGELOG.md; echo written"
+            ))
+        } else if request.body.contains("lacks part-99")
+            && !texts.iter().any(|text| text == "mended")
+        {
+            bash(format!("echo {needed} > part-{number}; echo mended"))
         } else {
             Turn::Say("Done.")
         })

@@ -59,17 +59,17 @@ fn an_edited_task_gets_its_new_text_and_a_ticked_one_is_cancelled() {
 fn a_mistake_stores_nothing() {
     let world = or_leave_out!(scripted_world());
     for (tasks, cause) in [
-        (&["x", "y (after: nobody)"][..], "line 2 of the task file"),
-        (&["x (name: a) (after: b)", "y (name: b) (after: a)"], "would wait for itself"),
-        (&["x (name: a)", "y (name: a)"], "several tasks are named a"),
-        (&["x (touches: /etc/passwd)"], "outside"),
+        (&["Work", "y (after: nobody)"][..], "line 2 of the task file"),
+        (&["Work (name: a) (after: b)", "y (name: b) (after: a)"], "would wait for itself"),
+        (&["Work (name: a)", "y (name: a)"], "several tasks are named a"),
+        (&["Work (touches: /etc/passwd)"], "outside"),
     ] {
         work(&world, &[task_file(&world, tasks)]).refuses(cause);
     }
     world.pcc(&["task", "add", " "]).refuses("empty");
-    world.pcc(&["task", "add", "x", "--check", " "]).refuses("the check is empty");
-    world.pcc(&["task", "add", "x", "--agent", "nobody"]).refuses("nobody");
-    world.pcc(&["task", "cancel", "x"]).refuses("no task is named");
+    world.pcc(&["task", "add", "Work", "--check", " "]).refuses("the check is empty");
+    world.pcc(&["task", "add", "Work", "--agent", "nobody"]).refuses("nobody");
+    world.pcc(&["task", "cancel", "Work"]).refuses("no task is named");
     assert!(states(&world).is_empty());
     work(&world, &[]).exits(0);
 }
@@ -144,13 +144,13 @@ fn a_proposal_waits_for_the_user() {
     work(&world, &["--land"]).exits(0);
     assert_eq!(states(&world), ["later needs_you 0"]);
 
-    world.set("CLAUDECODE", "1");
+    world.set("CLAUDE_CODE_SESSION_ID", "1");
     world.pcc_in(&folder, &["task", "resume", "later"]).refuses("only the user can accept");
     world
         .pcc_in(&folder, &["task", "add", "touch more", "--name=more"])
         .exits(0)
         .says("Proposed 1 task");
-    world.set("CLAUDECODE", "");
+    world.set("CLAUDE_CODE_SESSION_ID", "");
     world.pcc(&["task", "resume", "later"]).exits(0);
     work(&world, &["--land"]).exits(0);
     assert_eq!(states(&world), ["later landed 1", "more needs_you 0"]);

@@ -18,6 +18,8 @@ const MAX_DETAIL_CHARS: usize = 120;
 /// How long a task that has landed or was cancelled stays in the usual list.
 const RECENT: SignedDuration = SignedDuration::from_hours(7 * 24);
 
+/// The next command of a task that needs nothing but a scheduler.
+pub const WORK: &str = "git pcc work";
 /// What a report gives as the reason for a pause that only `task resume` ends.
 pub const PAUSED_BY_USER: &str = "you paused it";
 
@@ -282,9 +284,19 @@ impl<'a> Rows<'a> {
             retry_at: progress.delay.as_ref().map(|delay| delay.until).filter(|at| *at > self.now),
             pull_request: progress.pull_request.clone(),
             warnings: progress.warnings.clone(),
-            next_command: next_command(task, state),
+            next_command: next_command(task, state)
+                .or_else(|| self.waits_for_work(task).then(|| WORK.to_owned())),
             updated_at: task.history.last().map(|entry| entry.at),
         }
+    }
+
+    /// Whether only a scheduler is missing for a task to go on.
+    fn waits_for_work(&self, task: &'a Task) -> bool {
+        let is_free = || {
+            let hold = self.holds.on(task);
+            matches!(hold, None | Some(Hold::Delay(_) | Hold::BacklogPaused(Pause::Trouble(_))))
+        };
+        task.stage().is_open() && self.live_owners.is_empty() && is_free()
     }
 
     fn state_of(&self, task: &'a Task) -> (State, Option<String>) {

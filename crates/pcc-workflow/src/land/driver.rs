@@ -147,7 +147,8 @@ pub async fn land(
         overtakings: 0,
         overtaken_batch_size: None,
         red_targets: HashSet::new(),
-        has_warned_of_no_check: false,
+        // `work` says this once, when it starts.
+        has_warned_of_no_check: request.is_for_backlog,
         first_error: None,
     };
     driver.run().await;

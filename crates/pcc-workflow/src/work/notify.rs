@@ -1,6 +1,8 @@
 //! Runs the user's `notify.command` when a task needs them, when the backlog pauses itself, and when it ends.
 
-use std::io::{Seek, Write};
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::mpsc;
@@ -133,16 +135,17 @@ fn has_unreported_problem(task: &Task) -> bool {
 }
 
 fn run_command(line: &str, dir: &Path, event: &str) -> Result<()> {
-    // Unlike a pipe, a file cannot block this thread if the command does not read it.
-    let input = tempfile::tempfile().and_then(|mut file| {
-        writeln!(file, "{event}")?;
-        file.rewind()?;
-        Ok(file)
-    });
-    let process = Process::new("/bin/sh").arg("-c").arg(line).current_dir(dir);
-    let mut child = process
-        .stdin(input.context("cannot run notify.command")?)
-        .spawn(Stdio::null(), Stdio::null())?;
+    // Unlike pipes, files cannot block either side, whatever the command reads or leaves running.
+    let files = || {
+        let mut input = tempfile::tempfile()?;
+        writeln!(input, "{event}")?;
+        input.rewind()?;
+        let errors = tempfile::tempfile()?;
+        io::Result::Ok((input, errors.try_clone()?, errors))
+    };
+    let (input, stderr, errors) = files().context("cannot run notify.command")?;
+    let process = Process::new("/bin/sh").arg("-c").arg(line).current_dir(dir).stdin(input);
+    let mut child = process.spawn(Stdio::null(), stderr)?;
 
     let has_ended = wait_until(TIMEOUT, || !matches!(child.try_wait(), Ok(None)));
     if !has_ended {
@@ -152,9 +155,15 @@ fn run_command(line: &str, dir: &Path, event: &str) -> Result<()> {
     let status = child.wait().context("cannot wait for notify.command")?;
     let problem = match (has_ended, status.success()) {
         (true, true) => return Ok(()),
-        (true, false) => format!("failed ({status})"),
+        (true, false) => format!("failed ({status}): {}", start_of(&errors)),
         (false, _) => format!("was stopped after {} seconds", TIMEOUT.as_secs()),
     };
     Err(Error::environment(format!("notify.command {problem}"))
         .hint("try it by hand, with a line of JSON on its stdin"))
+}
+
+fn start_of(file: &File) -> String {
+    let mut bytes = [0; 500];
+    let length = file.read_at(&mut bytes, 0).unwrap_or(0);
+    String::from_utf8_lossy(&bytes[..length]).trim().to_owned()
 }
