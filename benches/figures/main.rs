@@ -2,6 +2,7 @@
 //! Arguments pick parts and sizes by name, as in `cargo bench -- status forecast usual`.
 //! `PCC_BENCH_BINARY` names another `git-pcc` to measure than the one that cargo has built.
 
+mod backlog;
 mod changelog;
 mod coordination;
 mod dashboard;
@@ -47,7 +48,8 @@ const AT_EACH_SIZE: [(&str, SizedPart); 10] = [
     ("claims", coordination::claims),
 ];
 
-const ONCE: [(&str, SinglePart); 16] = [
+const ONCE: [(&str, SinglePart); 17] = [
+    ("work", backlog::work),
     ("land", landing::land_all),
     ("land-more", landing::land_more),
     ("land-slots", landing::land_in_slots),

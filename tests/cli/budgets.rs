@@ -76,7 +76,8 @@ fn a_request_that_waits_for_the_budget_says_why() {
         Turn::Say("Done.")
     })));
     let run = world.spawn(&["sandbox", "--budget=0.04", "--task=A", "--task=B"]);
-    world.wait(run).exits(0).says("waiting, since");
+    // Both tasks end without a change, so neither is done.
+    world.wait(run).exits(1).says("waiting, since").says("changed nothing");
 }
 
 #[test]

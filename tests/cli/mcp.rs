@@ -96,6 +96,13 @@ fn each_tool_works_under_its_own_and_parallel_ccs_names() {
         ),
         ("get_merge_events", json!({ "limit": 5 }), "/merges/0/session", json!("done")),
         ("send_message", json!({ "to": "b", "text": "hello" }), "/to", json!(["b"])),
+        (
+            "propose_task",
+            json!({ "prompt": "Close the store" }),
+            "/tasks/0/proposed_by",
+            json!("a"),
+        ),
+        ("list_tasks", json!({}), "/tasks/0/task", json!("Close the store")),
         ("check_conflicts", json!({}), "/resolvable/0/path", json!("src/db.rs")),
         ("detect_advanced_conflicts", branches, "/conflicts/0/path", json!("README.md")),
         (

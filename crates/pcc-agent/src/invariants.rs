@@ -10,11 +10,13 @@ use crate::meter::{Meter, ModelRequest};
 use crate::prices::{Price, Prices};
 use crate::stream::{MAX_MESSAGE_CHARS, OutputReader, outcome_of};
 use crate::tool::MAX_GROWTH;
-use crate::{Agent, plan, prompt, tasks};
+use crate::{Agent, plan, prompt, question, tasks};
 
 /// Checks that any output gives events of bounded size that can be logged, and is never judged a success without a
 /// result.
 pub fn check_agent_output(input: &[u8]) {
+    let question = question::find(&String::from_utf8_lossy(input));
+    assert!(question.is_none_or(|text| text.chars().count() <= 501 && !text.contains('\n')));
     for agent in [Agent::default(), Agent::Codex, Agent::Gemini] {
         let mut reader = OutputReader::new(agent, "/workspace".as_ref());
         for event in String::from_utf8_lossy(input).lines().flat_map(|line| reader.read_line(line))

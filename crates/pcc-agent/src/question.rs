@@ -31,10 +31,12 @@ pub fn find(closing_words: &str) -> Option<String> {
             let rest = (rest.join(" ") + &later_text).to_lowercase();
             let is_open = !rest.contains(char::is_alphanumeric)
                 || WAITING_PHRASES.iter().any(|phrase| rest.contains(phrase));
+            let is_a_courtesy = prose.to_lowercase().contains("anything else");
             let on_one_line = paragraph.split_whitespace().collect::<Vec<_>>().join(" ");
             let start = on_one_line
                 .ceil_char_boundary(on_one_line.len().saturating_sub(MAX_QUESTION_CHARS));
-            return is_open.then(|| excerpt(&on_one_line[start..], MAX_QUESTION_CHARS));
+            return (is_open && !is_a_courtesy)
+                .then(|| excerpt(&on_one_line[start..], MAX_QUESTION_CHARS));
         }
         if !paragraph.lines().all(is_list_item) {
             // Only one paragraph, such as "Let me know.", may stand between the question and the end.
@@ -99,6 +101,7 @@ mod tests {
             "I replaced it with:\n\n```rust\nlet value = parse()?\n```",
             "The dialog now says \"Are you sure?\"",
             "?? notes.txt",
+            "The form is added. Is there anything else that you need?",
         ] {
             assert_eq!(find(text), None, "{text}");
         }

@@ -159,6 +159,12 @@ fn starting_point(
     origin: &Origin,
 ) -> Result<(Option<RefName>, Option<Oid>)> {
     let plan = plan::plan(project, Naming::Suggested(SessionName::from_text("task")), base)?;
+    if plan.target.is_none() && *origin != Origin::Batch {
+        return Err(Error::usage(
+            "a task needs a branch that it is meant for, and HEAD is detached",
+        )
+        .hint("switch to that branch, or name it with `git pcc task add --base BRANCH`"));
+    }
     let follows_target =
         *origin != Origin::Batch && plan.target.as_ref().is_some_and(|(_, tip)| *tip == plan.start);
     Ok((plan.target.map(|(name, _)| name), if follows_target { None } else { Some(plan.start) }))

@@ -40,6 +40,17 @@ monitored("changes show unasked, and then nothing runs", async (it, monitor) => 
   await until("a question shows", () => session("one")?.state === "needs_you");
 });
 
+monitored("a task shows while it waits, and goes once it is cancelled", async (it, monitor) => {
+  it.pcc(it.main, "task", "add", "Add a tip", "--name", "tip");
+  await until("the task shows", () => monitor.picture.tasks[0]?.state === "queued");
+  assert.deepEqual(
+    monitor.picture.tasks.map((task) => [task.name, task.title, task.session]),
+    [["tip", "Add a tip", ""]],
+  );
+  it.pcc(it.main, "task", "cancel", "tip");
+  await until("it goes", () => monitor.picture.tasks.length === 0);
+});
+
 monitored("a claim that expires goes by itself", async (it, monitor) => {
   it.pcc(it.main, "claim", "README.md", "--ttl", "8s");
   monitor.refresh("now");

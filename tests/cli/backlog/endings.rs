@@ -180,3 +180,28 @@ fn a_batch_does_not_hand_its_agents_a_check_that_cannot_run() {
     let report = world.pcc(&flags).exits(1).says("cannot run").json();
     assert_eq!(rows(&report["tasks"], &["state", "runs"]), ["check_failed 1", "needs_you 1"]);
 }
+
+#[test]
+fn the_sessions_of_a_finished_batch_are_not_landed_with_the_backlog() {
+    let world = or_leave_out!(scripted_world());
+    world
+        .pcc(&["sandbox", "--task", "touch a (name: a)", "--task", "touch b; false (name: b)"])
+        .exits(1);
+    world.pcc(&["sandbox", "--name=b", "--prompt", "touch more"]).exits(0);
+    work(&world, &[task_file(&world, &["touch c (name: c)"]), "--land"]).exits(0);
+    assert_eq!(states(&world), ["a ready 1", "b ready 2", "c landed 1"]);
+}
+
+#[test]
+fn work_goes_on_after_a_landing_has_deleted_the_folder_that_it_was_started_in() {
+    let world = or_leave_out!(scripted_world());
+    world.commit("old/file", "");
+    task_file(&world, &["git rm -rq old (name: a)", "touch b (name: b) (after: a) (touches: b)"]);
+    world
+        .pcc_in(
+            &world.repo.join("old"),
+            &["work", "--task-file=../../TODO.md", "--land", "--check=true"],
+        )
+        .exits(0);
+    assert_eq!(states(&world), ["a landed 1", "b landed 1"]);
+}

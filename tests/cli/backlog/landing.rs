@@ -240,6 +240,7 @@ fn a_task_that_is_cancelled_during_its_landings_check_does_not_land() {
 #[test]
 fn landings_are_pushed_if_asked() {
     let world = or_leave_out!(scripted_world());
+    work(&world, &[task_file(&world, &["touch a"]), "--land", "--push"]).refuses("no upstream");
     world.shell(&world.repo, "git init -q --bare -b main ../up.git; git remote add origin ../up.git; git push -qu origin main");
     work(&world, &[task_file(&world, &["touch a", "touch b"]), "--land", "--push"]).exits(0);
     assert_eq!(

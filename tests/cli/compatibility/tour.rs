@@ -17,7 +17,8 @@ struct SharedObject {
     lacks: Option<&'static str>,
 }
 
-const SHARED_OBJECTS: [SharedObject; 9] = [
+const SHARED_OBJECTS: [SharedObject; 10] = [
+    SharedObject { name: "(stored task)", has: "next_command", lacks: None },
     SharedObject { name: "(run)", has: "start_commit", lacks: Some("state") },
     SharedObject { name: "(check)", has: "passed", lacks: None },
     SharedObject { name: "(error)", has: "message", lacks: None },
@@ -37,7 +38,7 @@ impl SharedObject {
 
 /// The fields whose values are words that scripts compare with, so that the values are recorded
 /// too.
-const ENUM_FIELDS: [&str; 7] = ["form", "how", "kind", "mode", "outcome", "scope", "state"];
+const ENUM_FIELDS: [&str; 8] = ["form", "goal", "how", "kind", "mode", "outcome", "scope", "state"];
 /// The objects whose keys are data, and are not recorded.
 const MAPS: [&str; 4] = [".prices.models", ".prices.providers", ".prices.rates", ".env"];
 
@@ -50,7 +51,9 @@ pub struct Tour {
 /// Returns the name of the command or subcommand that these arguments run.
 fn command_name(words: &[String]) -> String {
     match (&*words[0], words.get(1).filter(|word| !word.starts_with('-'))) {
-        (outer @ ("sandbox" | "config" | "templates"), Some(inner)) => format!("{outer} {inner}"),
+        (outer @ ("sandbox" | "config" | "task" | "templates"), Some(inner)) => {
+            format!("{outer} {inner}")
+        }
         (name, _) => name.to_owned(),
     }
 }

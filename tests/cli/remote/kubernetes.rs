@@ -316,16 +316,17 @@ fn twenty_tasks_are_run_checked_and_landed_through_the_cluster(
     backlog::use_scripted_agent(&world);
     world.commit("CHANGELOG.md", "# Changelog\n\n- Start\n");
     let tasks: Vec<_> = (1..=20)
-        .map(|number| format!("echo '- {number}' >> CHANGELOG.md; hostname > pod-{number}"))
+        .map(|number| format!("echo '- {number}' >> CHANGELOG.md; cp /etc/hosts pod-{number}"))
         .collect();
     let file = backlog::task_file(&world, &tasks);
-    let check = "hostname | grep -q pcc && ! grep -q '<<<' CHANGELOG.md";
+    // The kubelet writes a pod's hosts file, and says so in its first line.
+    let check = "grep -q Kubernetes /etc/hosts && ! grep -q '<<<' CHANGELOG.md";
     let flags =
         [file, "--land", "--provider=kubernetes", "--cpus=0.25", "--memory=128m", "--check", check];
     let report = backlog::work(&world, &flags).exits(0).json();
 
     assert_eq!(rows(&report["tasks"], &["state", "runs"]), ["landed 1"; 20]);
-    assert!((1..=20).all(|number| world.read(format!("pod-{number}")).contains("pcc")));
+    assert!((1..=20).all(|number| world.read(format!("pod-{number}")).contains("Kubernetes")));
     assert_eq!(world.read("CHANGELOG.md").lines().count(), 23);
     eventually("the namespace is empty", || objects(&namespace).is_empty());
 }

@@ -35,7 +35,8 @@ const SANDBOX_INSTRUCTIONS: &str = "Work on the current branch and commit as you
     user allowed: if one is refused, say so rather than working around it.";
 
 /// What is added before that when nobody is at the terminal.
-const UNATTENDED_INSTRUCTIONS: &str = "You are running unattended in a git-pcc sandbox, so nobody can answer questions. Commands \
+const UNATTENDED_INSTRUCTIONS: &str = "You are running unattended in a git-pcc sandbox, so nobody can answer questions. End \
+    on a question only if the task cannot be finished without its answer, and never with an offer to do more. Commands \
     that you leave running in the background are stopped after your final answer, so first wait for any whose result you need.";
 
 /// A Stop hook that gives an agent one more turn if it leaves a command in the background. The host

@@ -77,6 +77,16 @@ fn count_follow_ups(
             Some(check) => editor.end_check(id, CheckEnd::Failed(check)),
             None => {}
         }
+        // Nothing may go on by itself with what was only ever a session of a batch.
+        let task = editor.task(id);
+        match task.stage() {
+            stage if !task.is_of_a_batch() || !stage.is_open() => {}
+            Stage::ToCheck => editor.move_to(id, Stage::Ready, "was finished"),
+            stage => {
+                let stop = Stop::new("its follow-up did not succeed", stage.clone());
+                editor.move_to(id, Stage::Failed(stop), "failed in its follow-up");
+            }
+        }
     }
     Ok(())
 }

@@ -139,6 +139,7 @@ impl Driver<'_> {
         for index in indexes {
             let item = &mut self.queue.report.sessions[index];
             item.skip(Blocked::TargetRed, format!("it waits for {target} to be green"));
+            item.target = Some(target.clone());
             item.check = failure.clone();
             self.decide_next_step(index);
         }

@@ -40,3 +40,4 @@ pub use pcc_repo::integration::rebase::resolutions::{ResolvedFile, Tier};
 pub use report::{
     Item, Method, Outcome, PlannedRepair, Progress, RedTarget, Report, Request, Synced,
 };
+pub(crate) use upstream::require_upstream;

@@ -67,6 +67,11 @@ impl Remotes {
     }
 }
 
+/// Fails unless a branch has an upstream to push to. It does not use the network.
+pub fn require_upstream(repo: &Repo, branch: &BranchName) -> Result<()> {
+    Remotes::of(repo, &repo.branches()?, branch).map(drop)
+}
+
 /// What one landing has done with its targets' remotes.
 #[derive(Default)]
 pub struct Upstreams {

@@ -8,7 +8,7 @@ mod notify;
 mod orders;
 mod preflight;
 #[cfg(test)]
-mod simulation;
+mod test_simulation;
 
 use std::time::Duration;
 

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use pcc_core::error::{Error, Result};
-use pcc_core::{CheckResult, RefName, units};
-use pcc_repo::backlog::{Backlog, Goal, Stage, Task};
+use pcc_core::{BranchName, CheckResult, RefName, units};
+use pcc_repo::backlog::{Backlog, Goal, Stage, Task, TaskSpec};
 use pcc_repo::project::Project;
 use pcc_run::check::Checker;
 use pcc_run::prepare::{prepare, shared_budget_refusal};
 use pcc_run::{EventSink, Request};
 
-use crate::publish;
 use crate::scheduler::run_and_confirm;
 use crate::scheduler::terms::Terms;
+use crate::{land, publish};
 
 /// How many of its last lines are quoted from a check that cannot run.
 const MAX_QUOTED_LINES: usize = 5;
@@ -44,9 +44,7 @@ impl Preflight<'_> {
     /// once it starts.
     pub async fn require_agents_can_start(&self, slots: usize) -> Result<()> {
         let Self { project, events, .. } = *self;
-        if self.tasks().any(|task| task.spec.goal == Goal::PullRequest) {
-            publish::check_access(project).await?;
-        }
+        self.require_reachable_goals().await?;
         let to_run = self.tasks().filter(|task| task.stage().needs_an_agent());
         let count = to_run.clone().count();
         let Some(task) = to_run.clone().find(|task| task.spec.own_rules.options.is_null()) else {
@@ -73,6 +71,35 @@ impl Preflight<'_> {
         ));
         for note in prepared.notes_before_start(project, kind, count) {
             events.note(note);
+        }
+        Ok(())
+    }
+
+    async fn require_reachable_goals(&self) -> Result<()> {
+        let mut seen = Vec::new();
+        for TaskSpec { name, goal, target, .. } in self.tasks().map(|task| &task.spec) {
+            if seen.contains(&(goal, target)) {
+                continue;
+            }
+            seen.push((goal, target));
+            match (goal, target) {
+                (Goal::Ready, _) | (Goal::Land, Some(_)) => {}
+                (_, None) => {
+                    return Err(Error::usage(format!(
+                        "{name} has no target, since its batch began on a detached HEAD"
+                    ))
+                    .hint(format!(
+                        "leave out --land and --pr, or run `git pcc task cancel {name}`"
+                    )));
+                }
+                (Goal::PullRequest, _) => publish::check_access(self.project).await?,
+                (Goal::LandAndPush, Some(target)) => {
+                    land::require_upstream(
+                        &self.project.repo,
+                        &BranchName::from_short(target.short()),
+                    )?;
+                }
+            }
         }
         Ok(())
     }

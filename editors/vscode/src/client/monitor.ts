@@ -1,7 +1,7 @@
 import type { Client } from "./client";
 import { Marks } from "./marks";
 import { Pacer } from "./pacer";
-import type { Claim, Finding, Session } from "./reports";
+import type { Claim, Finding, Session, Task } from "./reports";
 import { byUrgency, isLive } from "./sessions";
 import { messageOf } from "./text";
 import { Watcher } from "./watcher";
@@ -15,6 +15,7 @@ const BLIND =
 export interface Picture {
   /** Those that need the user first. */
   sessions: Session[];
+  tasks: Task[];
   claims: Claim[];
   findings: Finding[];
   /** Errors and warnings. */
@@ -23,9 +24,9 @@ export interface Picture {
 
 /** Keeps a picture of one repository up to date. Where nothing happens, it runs nothing. */
 export class Monitor {
-  picture: Picture = { sessions: [], claims: [], findings: [], problems: [] };
+  picture: Picture = { sessions: [], tasks: [], claims: [], findings: [], problems: [] };
   marks = new Marks([], []);
-  private status = { sessions: [] as Session[], problems: [] as string[] };
+  private status = { sessions: [] as Session[], tasks: [] as Task[], problems: [] as string[] };
   private claims = { claims: [] as Claim[], problems: [] as string[] };
   private forecast = { findings: [] as Finding[], problems: [] as string[] };
   private readonly stopping = new AbortController();
@@ -69,8 +70,8 @@ export class Monitor {
     const { signal } = this.stopping;
     [this.status, this.claims] = await Promise.all([
       this.client.status(signal).then(
-        ({ sessions, warnings }) => ({ sessions: byUrgency(sessions), problems: warnings }),
-        (error) => ({ sessions: [], problems: [messageOf(error)] }),
+        ({ sessions, tasks, warnings }) => ({ sessions: byUrgency(sessions), tasks, problems: warnings }),
+        (error) => ({ sessions: [], tasks: [], problems: [messageOf(error)] }),
       ),
       this.client.claims(signal).then(
         (claims) => ({ claims, problems: [] }),
@@ -105,6 +106,7 @@ export class Monitor {
     const problems = [this.status, this.claims, this.forecast].flatMap((it) => it.problems);
     const picture = {
       sessions: this.status.sessions,
+      tasks: this.status.tasks,
       claims: this.claims.claims,
       findings: this.forecast.findings,
       problems: [...new Set(problems), ...(this.watcher.isPartlyBlind ? [BLIND] : [])],

@@ -4,6 +4,7 @@ import type { Fields } from "./json";
 
 export type Status = ReturnType<typeof readStatus>;
 export type Session = ReturnType<typeof readSession>;
+export type Task = ReturnType<typeof readTask>;
 export type Claim = ReturnType<typeof readClaim>;
 export type Forecast = ReturnType<typeof readForecast>;
 export type Finding = ReturnType<typeof readFinding>;
@@ -12,7 +13,23 @@ export type Candidate = ReturnType<typeof readCandidate>;
 
 export function readStatus(json: Fields) {
   const sessions = json.objects("sessions").map(readSession);
-  return { sessions: sessions.filter((it) => it.name), warnings: json.texts("warnings") };
+  return {
+    sessions: sessions.filter((it) => it.name),
+    tasks: json.objects("tasks").map(readTask),
+    warnings: json.texts("warnings"),
+  };
+}
+
+/** An unfinished task of the backlog. Its `session` is empty until it starts. */
+function readTask(json: Fields) {
+  return {
+    name: json.text("name"),
+    state: json.text("state") || "unknown",
+    reason: json.text("reason"),
+    session: json.text("session"),
+    title: json.text("task"),
+    nextCommand: json.text("next_command"),
+  };
 }
 
 function readSession(json: Fields) {

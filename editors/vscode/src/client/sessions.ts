@@ -6,7 +6,7 @@ import type { Session } from "./reports";
 const RANKS = ["needs_you", "stopped_halfway", "idle", "unlanded", "working", "unknown", "at_rest"] as const;
 
 export function needsUser(session: Session): boolean {
-  return session.state === "needs_you";
+  return session.state === "needs_you" || session.phase === "needs_you";
 }
 
 /** Whether it can change with no file to show for it, as when its process is killed. */

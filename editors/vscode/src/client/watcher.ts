@@ -13,6 +13,7 @@ const WATCHED: [folder: RegExp, files: RegExp | undefined][] = [
   [/^reftable\/$/, /^tables\.list$/],
   [/^pcc\/$/, /^state\.db(-wal)?$/],
   [/^pcc\/(agents|runs\/[^/]+)\/$/, /\.json$/],
+  [/^pcc-backlog\/$/, /^tasks\.jsonl$/],
   [/^pcc\/edits\/$/, /./],
 ];
 

@@ -1,6 +1,6 @@
 // Sessions, claims and findings in words. What shows them makes them safe, with `line` or `lines`.
 
-import type { Claim, Finding, Session } from "./reports";
+import type { Claim, Finding, Session, Task } from "./reports";
 import { count, dollars, words } from "./text";
 
 /** Its phase, in the same words as `git pcc status` and the dashboard. */
@@ -37,6 +37,16 @@ export function detailsOf(session: Session): string[] {
     pull.number !== undefined && `Pull request #${pull.number}: ${words(pull.state)}`,
     session.worktree,
   ].filter((it): it is string => Boolean(it));
+}
+
+/** For example "queued · it comes after login". */
+export function taskSummary(task: Task): string {
+  return [words(task.state), task.reason].filter(Boolean).join(" · ");
+}
+
+export function taskDetails(task: Task): string[] {
+  const next = task.nextCommand && `Next: ${task.nextCommand}`;
+  return [`${task.name}: ${words(task.state)}`, task.title, task.reason, next].filter(Boolean);
 }
 
 export function placeOf({ path, symbol }: Claim | Finding): string {

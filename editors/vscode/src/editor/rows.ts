@@ -3,7 +3,7 @@
 import { basename } from "node:path";
 import * as vscode from "vscode";
 import type { Monitor } from "../client/monitor";
-import type { Claim, Finding, Session } from "../client/reports";
+import type { Claim, Finding, Session, Task } from "../client/reports";
 import { can } from "../client/sessions";
 import { line, lines, words } from "../client/text";
 import * as wording from "../client/wording";
@@ -15,6 +15,8 @@ const ICONS = new Map<string, [icon: string, colour?: string]>([
   ["working", ["play-circle", "charts.green"]],
   ["running", ["package", "charts.green"]],
   ["checking", ["beaker", "charts.green"]],
+  ["waiting", ["watch", "charts.blue"]],
+  ["queued", ["list-ordered"]],
   ["paused", ["debug-pause", "list.warningForeground"]],
   ["away", ["cloud", "charts.green"]],
   ["to_collect", ["cloud-download", "list.warningForeground"]],
@@ -65,17 +67,34 @@ export function repositoryRow(monitor: Monitor): Row {
 }
 
 export function rowsOf(monitor: Monitor): Row[] {
-  const { sessions, problems } = monitor.picture;
+  const { sessions, tasks, problems } = monitor.picture;
   const problemRow = (text: string) =>
     new Row({ label: line(text), tooltip: line(text), iconPath: icon("warning", "list.warningForeground") });
-  return [...sessions.map((session) => sessionRow(monitor, session)), ...problems.map(problemRow)];
+  const unstarted = tasks.filter((it) => !it.session);
+  return [
+    ...sessions.map((session) => sessionRow(monitor, session)),
+    ...capped(unstarted, "in `git pcc task list`", (task) => taskRow(task, task.name)),
+    ...problems.map(problemRow),
+  ];
+}
+
+function taskRow(task: Task, label: string): Row {
+  const [id, colour] = ICONS.get(task.state) ?? ["question"];
+  return new Row({
+    label: line(label),
+    description: line(wording.taskSummary(task)),
+    tooltip: lines(wording.taskDetails(task)),
+    iconPath: icon(id, colour),
+  });
 }
 
 function sessionRow({ client, picture }: Monitor, session: Session): Row {
   const subject = new Subject(client, session);
   const findings = picture.findings.filter((it) => it.between.includes(session.name));
   const claims = picture.claims.filter((it) => it.session === session.name);
+  const tasks = picture.tasks.filter((it) => it.session === session.name && it.reason);
   const children = [
+    ...tasks.map((task) => taskRow(task, "Its task")),
     ...capped(findings, "in `git pcc forecast`", (it) => findingRow(subject, it)),
     ...capped(claims, "in `git pcc claims`", claimRow),
   ];

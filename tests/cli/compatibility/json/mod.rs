@@ -1,6 +1,7 @@
 //! Compares the exit status and the JSON of every command with their record. The tours are in
-//! `host` and `runs`, and the two tests here check that they are complete.
+//! `backlog`, `host` and `runs`, and the two tests here check that they are complete.
 
+mod backlog;
 mod host;
 mod runs;
 

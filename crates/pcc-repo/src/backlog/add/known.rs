@@ -33,8 +33,8 @@ pub fn recognise(project: &Project, addition: &Addition, backlog: &Backlog) -> V
     let has_same_first_line = |given: &NewTask, task: &Task| {
         given.title == task.spec.title && is_from_same_file(addition, task)
     };
-    let signs: [&dyn Fn(&NewTask, &Task) -> bool; 3] =
-        [&has_same_text, &has_same_name, &has_same_first_line];
+    type Sign<'a> = &'a dyn Fn(&NewTask, &Task) -> bool;
+    let signs: [Sign; 3] = [&has_same_text, &has_same_name, &has_same_first_line];
     for sign in signs {
         for (given, known) in addition.tasks.iter().zip(&mut known) {
             let is_meant = |task: &&Task| {
