@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use pcc_core::error::Result;
 use pcc_core::terminal::escape_line;
 use pcc_core::units;
-use pcc_repo::backlog::view::State;
+use pcc_repo::backlog::view::{Row as TaskRow, State};
 use pcc_repo::project::Project;
 use pcc_repo::views::phase::Phase;
 use pcc_repo::views::status::{self, Filter, Row, RunState};
@@ -68,8 +68,21 @@ pub fn status(dir: &Path, args: &StatusArgs, out: Output) -> Result<ExitCode> {
         let next = if args.sandbox_only { "git pcc sandbox --prompt …" } else { "git pcc start" };
         out.advise(format!("No sessions. Begin one with `{next}`."));
     }
+    let is_interrupted_task = |row: &&Row| {
+        let is_its_task = |task: &TaskRow| {
+            task.session.as_ref() == Some(&row.name) && task.state == State::Waiting
+        };
+        row.run_state == Some(RunState::Orphaned) && report.tasks.iter().any(is_its_task)
+    };
+    let (of_tasks, others): (Vec<_>, Vec<_>) =
+        report.sessions.iter().partition(is_interrupted_task);
+    if !of_tasks.is_empty() {
+        out.advise(
+            "A task was interrupted. `git pcc work` collects its work, and goes on with it.",
+        );
+    }
     for (state, next_step) in NEXT_STEPS {
-        if report.sessions.iter().any(|row| row.run_state == Some(state)) {
+        if others.iter().any(|row| row.run_state == Some(state)) {
             out.advise(next_step);
         }
     }

@@ -73,6 +73,14 @@ pub fn next_steps(report: &Report) -> String {
     if report.paused.as_deref() == Some(view::PAUSED_BY_USER) {
         commands.push("git pcc task resume");
     }
+    for row in report.tasks.iter().filter(|row| row.state == State::Waiting) {
+        if let Some(command) = row.next_command.as_deref()
+            && command != view::WORK
+            && !commands.contains(&command)
+        {
+            commands.push(command);
+        }
+    }
     if has(|row| row.next_command.as_deref() == Some(view::WORK)) {
         commands.push(view::WORK);
     }

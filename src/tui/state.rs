@@ -151,6 +151,12 @@ impl State {
         (task.state < TaskState::Ready).then_some(task)
     }
 
+    /// Returns a session's task, if that goes on by itself. Stopping the session cancels such a task.
+    pub fn open_task_of(&self, session: &SessionName) -> Option<&TaskRow> {
+        let task = self.unfinished_task_of(session)?;
+        (!task.state.needs_the_user() || task.retry_at.is_some()).then_some(task)
+    }
+
     pub fn selected_session(&self) -> Option<&SessionOverview> {
         self.sessions().get(self.selected)
     }
@@ -219,11 +225,19 @@ impl State {
             index_of(name).is_some_and(|index| sessions[index].transcript.is_some())
         });
 
-        self.overview = Some(overview);
+        let is_first = self.overview.replace(overview).is_none();
         self.failure = None;
         match new_selection {
             Some(index) => self.selected = index,
             None => self.select(self.selected),
+        }
+
+        // The sessions that need the user come first, so the main checkout is first only if no row shows such a task.
+        if is_first
+            && self.selected_session().is_none_or(|session| session.row.is_main)
+            && self.tasks().iter().any(|task| task.state.needs_the_user())
+        {
+            self.show(Pane::Tasks);
         }
     }
 
@@ -236,7 +250,14 @@ impl State {
             _ => return,
         };
         self.dialog = Some(match preview {
-            Preview::Allowed { action, text } => {
+            Preview::Allowed { action, mut text } => {
+                if let Action::Stop(session) = &action
+                    && let Some(TaskRow { name, .. }) = self.open_task_of(session)
+                {
+                    text += &format!(
+                        "\nThis cancels the task {name}.\n`git pcc work` then leaves it out, until `git pcc task retry {name}`."
+                    );
+                }
                 Dialog::Confirm { number: dialog_number, action, preview: Some(text) }
             }
             Preview::Refused(text) => Dialog::Refusal { command, text },

@@ -14,7 +14,7 @@ use ratatui::text::{Line, Span};
 
 use super::text::{ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, clip, line, span};
 use super::{log, tasks};
-use crate::tui::log_lines;
+use crate::tui::log_lines::{self, LineKind};
 use crate::tui::state::State;
 
 const HEADINGS: [&str; 8] = ["NAME", "STATE", "NOW", "AGE", "COST", "DIFF", "CLAIMS", "PR"];
@@ -175,6 +175,9 @@ pub fn problem(state: &State, session: &SessionOverview) -> Option<String> {
         }
     };
     match session.row.phase {
+        Phase::Orphaned if state.open_task_of(&session.row.name).is_some() => {
+            Some("run `git pcc work` to go on with its interrupted task".to_owned())
+        }
         Phase::Orphaned => Some("its run lost its supervisor; x collects its work".to_owned()),
         Phase::Missing => Some("its folder is gone".to_owned()),
         Phase::NeedsYou => {
@@ -201,6 +204,7 @@ pub fn problem(state: &State, session: &SessionOverview) -> Option<String> {
 fn activity_cell(state: &State, session: &SessionOverview) -> Line<'static> {
     let latest = log_lines::latest(state.log(&session.row.name));
     let task = session.run.as_ref().map(|run| run.task.as_str());
+    let open_task = state.open_task_of(&session.row.name);
     // Between two runs, only the task knows what is going on.
     let step_of_task = match (session.row.phase, state.unfinished_task_of(&session.row.name)) {
         (Phase::Waiting | Phase::Checking, Some(task)) => task.reason.clone(),
@@ -208,6 +212,10 @@ fn activity_cell(state: &State, session: &SessionOverview) -> Line<'static> {
     };
     match (problem(state, session).or(step_of_task), latest) {
         (Some(text), _) => line(PLAIN, text.lines().next().unwrap_or_default()),
+        // Until its agent has done something, the task says more than a note on how its sandbox was made.
+        (_, Some(step)) if step.kind == LineKind::Note && open_task.is_some() => {
+            line(DIM, open_task.map(|task| task.task.as_str()).unwrap_or_default())
+        }
         (_, Some(step)) if session.is_busy() || session.row.phase.has_succeeded() => {
             let (label, style) = log::label_and_style(&step.kind);
             Line::from(vec![label, span(style, step.text.trim())])

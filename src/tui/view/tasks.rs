@@ -50,7 +50,9 @@ fn task_lines(task: &Row, name_width: usize, width: u16) -> Vec<Line<'static>> {
     let indent = || vec![Span::raw(" ".repeat(name_width + STATE_WIDTH + 2))];
 
     let mut lines = match &task.reason {
-        Some(reason) if task.state.needs_the_user() => hanging(lead.spans, PLAIN, reason, width),
+        Some(reason) if task.state.needs_the_user() || task.state == State::Waiting => {
+            hanging(lead.spans, PLAIN, reason, width)
+        }
         _ => {
             lead.push_span(span(
                 if task.state < State::Queued { PLAIN } else { DIM },

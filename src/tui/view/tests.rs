@@ -289,6 +289,39 @@ fn each_screen_at_80_by_24() {
 }
 
 #[test]
+fn an_interrupted_task_is_left_to_work_and_stopping_it_says_that_it_cancels() {
+    let state = &mut night(WORDS);
+    state.overview.as_mut().unwrap().sessions[1].row.phase = Phase::Orphaned;
+    press(state, "jx");
+    let action = Action::Stop(name("search"));
+    state.apply(Update::Preview(1, Preview::Allowed { action, text: "Stops it.".to_owned() }));
+    let screen = drawn(state, 80, 24).to_string();
+    assert!(screen.contains("run `git pcc work`") && !screen.contains("x collects"), "{screen}");
+    assert!(screen.contains("This cancels the task search."), "{screen}");
+}
+
+#[test]
+fn it_opens_on_a_task_that_needs_the_user_and_shows_each_reason_whole() {
+    let mut overview = night(WORDS).overview.unwrap();
+    overview.sessions = vec![session("main", Phase::Ready)];
+    overview.sessions[0].row.is_main = true;
+    overview.backlog.tasks[2].reason = Some(format!("{WORDS} {WORDS} {WORDS} At last."));
+    let state = &mut State::new("shop");
+    state.apply(Update::Overview(Ok(overview)));
+    let screen = drawn(state, 80, 24).to_string();
+    assert!(screen.contains("dollars?") && screen.contains("At last."), "{screen}");
+}
+
+#[test]
+fn a_task_whose_agent_has_done_nothing_yet_shows_what_it_is_for() {
+    let state = &mut night(WORDS);
+    state.overview.as_mut().unwrap().sessions[1].row.phase = Phase::Running;
+    log(state, "search", [pcc_core::Event::Note { text: "provider docker".into() }]);
+    let screen = drawn(state, 80, 24).to_string();
+    assert!(screen.contains(&format!("running   {WORDS}")), "{screen}");
+}
+
+#[test]
 fn other_sizes_and_a_list_that_scrolls() {
     insta::assert_snapshot!("wide", drawn(&mut busy_day(WORDS), 120, 20));
     insta::assert_snapshot!("smallest", drawn(&mut busy_day(WORDS), 40, 10));

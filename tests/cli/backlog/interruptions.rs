@@ -32,6 +32,8 @@ fn a_killed_run_goes_on_with_its_files_and_its_permission(world: World) {
     world.wait_for_log("second", "half done\n");
     kill(&world, scheduler, Signal::KILL);
     assert_eq!(states(&world), ["first landed 1", "second waiting 0", "third queued 0"]);
+    let status = world.pcc(&["status"]).exits(0).says("`git pcc work` collects its work");
+    assert!(!status.all().contains("git pcc cleanup"));
 
     work(&world, &[]).exits(0);
     assert_eq!(states(&world), ["first landed 1", "second landed 2", "third landed 1"]);

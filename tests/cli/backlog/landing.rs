@@ -30,7 +30,8 @@ fn each_task_starts_from_what_has_landed_and_leaves_nothing_behind() {
     world.pcc(&["task", "report"]).exits(0).says("3 landed");
 
     // One `undo` takes back the last landing, and brings back its session.
-    world.pcc(&["undo"]).exits(0);
+    let undone = world.pcc(&["undo"]).exits(0).says("Restored c");
+    assert!(!undone.all().contains("on no branch"));
     assert!(!world.repo.join("c").exists());
     assert_eq!(reason(&world, "c"), "its landing was undone");
     work(&world, &[]).exits(1);

@@ -1,11 +1,14 @@
 //! Tests the backlog: `git pcc task`, `work` and `plan`.
 
 mod endings;
+mod files;
 mod interruptions;
 mod landing;
 mod model_api;
 mod night;
+mod orders;
 mod plans;
+mod rollbacks;
 mod stored;
 
 use std::process::Child;

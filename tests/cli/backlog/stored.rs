@@ -118,6 +118,7 @@ fn paused_and_cancelled_tasks_wait_for_the_user_and_so_does_what_builds_on_them(
     work(&world, &[]).exits(1);
     assert_eq!(states(&world), ["a cancelled 0", "b waiting 0", "c waiting 0", "d landed 1"]);
     assert_has(&reason(&world, "b"), "it builds on a, which was cancelled");
+    world.pcc(&["task", "list"]).exits(0).says("Next: git pcc task retry a");
 
     world.pcc(&["task", "retry", "a"]).exits(0);
     world.pcc(&["remove", "c"]).exits(0).says("Cancelled the task c");

@@ -3,9 +3,12 @@
 
 use pcc_core::error::{Error, Result};
 
-use super::{Editor, Pause, Progress, Stage, Stop, StoredBacklog, Task, TaskId, observe};
+use super::{
+    Editor, Pause, Progress, Stage, Stop, StoredBacklog, Task, TaskId, observe, rollbacks,
+};
 use crate::project::Project;
 use crate::state::RepoState;
+use crate::state::sessions::Sessions;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Command {
@@ -32,9 +35,12 @@ pub fn apply(project: &Project, command: Command, selection: Selection) -> Resul
             Selection::Named(names) => {
                 let mut ids = Vec::new();
                 for name in names {
-                    let task = editor.find(name)?;
-                    require_applicable(project, command, task)?;
-                    ids.push(task.id);
+                    let id = editor.find(name)?.id;
+                    if command == Command::Retry {
+                        rollbacks::follow(project, &state, id, editor);
+                    }
+                    require_applicable(project, command, editor.task(id))?;
+                    ids.push(id);
                 }
                 ids
             }
@@ -43,15 +49,7 @@ pub fn apply(project: &Project, command: Command, selection: Selection) -> Resul
         for id in &ids {
             match command {
                 Command::Cancel => editor.cancel(*id, "you cancelled it"),
-                Command::Retry => {
-                    editor.retry(*id);
-                    let task = editor.task(*id);
-                    if task.progress.step.is_none()
-                        && !state.sessions().all.iter().any(|session| task.has_session(session))
-                    {
-                        editor.start_afresh(*id);
-                    }
-                }
+                Command::Retry => editor.retry_or_start_afresh(*id, state.sessions()),
                 Command::Pause => editor.pause(*id),
                 Command::Resume => editor.resume(*id),
             }
@@ -134,6 +132,17 @@ impl Editor<'_> {
             progress.repairs.last_run = None;
         });
         self.move_to(id, stage, "is to be tried again");
+    }
+
+    /// Retries a task, from its beginning if it has no session any more.
+    pub(super) fn retry_or_start_afresh(&mut self, id: TaskId, sessions: &Sessions) {
+        self.retry(id);
+        let task = self.task(id);
+        if task.progress.step.is_none()
+            && !sessions.all.iter().any(|session| task.has_session(session))
+        {
+            self.start_afresh(id);
+        }
     }
 
     /// Forgets all of a task's work, since its session is gone. What that has cost still counts.

@@ -120,7 +120,7 @@ impl<'a> Editor<'a> {
 
     /// Adds a line to a task's history.
     pub fn note(&mut self, id: TaskId, text: &str) {
-        let text = excerpt(&text.replace('\n', " "), MAX_NOTE_CHARS);
+        let text = excerpt(&join_lines(text), MAX_NOTE_CHARS);
         self.record(Change::Note(id, HistoryEntry { at: self.now, text }));
     }
 
@@ -130,5 +130,32 @@ impl<'a> Editor<'a> {
         if control != self.control {
             self.record(Change::Control(control));
         }
+    }
+}
+
+/// Makes one line of several, with punctuation between them where they have none.
+fn join_lines(text: &str) -> String {
+    let mut joined = String::new();
+    for line in text.lines().map(str::trim).filter(|line| !line.is_empty()) {
+        if joined.ends_with(['.', ':', ';', ',', '?', '!']) {
+            joined += " ";
+        } else if !joined.is_empty() {
+            joined += if line.starts_with(char::is_uppercase) { ". " } else { "; " };
+        }
+        joined += line;
+    }
+    joined
+}
+
+#[cfg(test)]
+mod tests {
+    use super::join_lines;
+
+    #[test]
+    fn the_lines_of_a_note_do_not_run_together() {
+        assert_eq!(
+            join_lines("it conflicts in:\n  c.txt\na resolution failed\n\nIts agent gave up"),
+            "it conflicts in: c.txt; a resolution failed. Its agent gave up"
+        );
     }
 }

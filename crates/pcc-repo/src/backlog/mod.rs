@@ -7,6 +7,7 @@
 //!   its next step. Like `editor`, they do no I/O, and are told the time.
 //! - [`add`] stores new tasks, and [`commands`] cancels, retries, pauses and resumes them.
 //! - [`observe`] notices what has happened to the tasks' sessions by other means, with help from [`run_end`].
+//!   `rollbacks` notices landed work that has been taken off its target.
 //! - [`view`] puts a task's state into the words that every front end shows.
 
 pub mod add;
@@ -15,6 +16,7 @@ mod editor;
 pub mod holds;
 pub mod observe;
 pub mod results;
+mod rollbacks;
 pub mod run_end;
 mod stored;
 mod task;
@@ -42,7 +44,8 @@ pub struct Backlog {
 #[serde(default)]
 pub struct Control {
     pub pause: Option<Pause>,
-    /// The limits that `work` was given. They hold until no task is left to work on, however often it is started again.
+    /// The limits and orders that `work` was given. They hold until no task is left to work on, however often it is
+    /// started again.
     pub limits: Option<Limits>,
     pub red_targets: Vec<RedTarget>,
     /// How many times `work` has ended in any other way than by being killed.
@@ -55,6 +58,12 @@ pub struct Limits {
     pub since: jiff::Timestamp,
     pub budget: Budget,
     pub max_concurrent: Option<u32>,
+    /// The goal of the tasks that join the backlog.
+    #[serde(default)]
+    pub goal: Option<Goal>,
+    /// The check, the options and the retries of the tasks that join the backlog.
+    #[serde(default)]
+    pub rules: Rules,
 }
 
 /// Why the backlog starts no agent.

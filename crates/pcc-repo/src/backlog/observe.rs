@@ -7,8 +7,8 @@ use pcc_core::claim::Mode;
 use pcc_core::error::Result;
 use pcc_core::{BranchName, Claim, Oid, SessionName};
 
-use super::results::CheckEnd;
-use super::{Dependency, Editor, OutsideWait, Stage, Stop, Task, TaskId, run_end};
+use super::results::{CheckEnd, FINISHED_UNCHECKED};
+use super::{Dependency, Editor, OutsideWait, Stage, Stop, Task, TaskId, rollbacks, run_end};
 use crate::coordination::claims;
 use crate::project::Project;
 use crate::state::merges::recorded::{self, Merge};
@@ -26,11 +26,16 @@ pub fn sessions(project: &Project, state: &RepoState, editor: &mut Editor) -> Re
         match views.get(name).filter(|view| task.has_session(view.session)) {
             Some(view) => present.push((task.id, *view)),
             None if *task.stage() == Stage::ToCleanUp || task.stage().is_closed() => {}
+            None if task.progress.is_rolled_back => {}
             None => gone.push(task.id),
         }
     }
 
     for (id, view) in present {
+        // `undo` may have brought back the session of a task that was rolled back, which then has its work again.
+        if editor.task(id).progress.is_rolled_back {
+            editor.change(id, |progress| progress.is_rolled_back = false);
+        }
         count_follow_ups(project, &view, id, editor)?;
         follow_landing(project, state, &view, id, editor)?;
     }
@@ -46,6 +51,7 @@ pub fn sessions(project: &Project, state: &RepoState, editor: &mut Editor) -> Re
             follow_removal(id, merge.map(|merge| merge.commit.clone()), editor);
         }
     }
+    rollbacks::follow_dependencies(project, state, editor);
     Ok(())
 }
 
@@ -81,7 +87,7 @@ fn count_follow_ups(
         let task = editor.task(id);
         match task.stage() {
             stage if !task.is_of_a_batch() || !stage.is_open() => {}
-            Stage::ToCheck => editor.move_to(id, Stage::Ready, "was finished"),
+            Stage::ToCheck => editor.move_to(id, Stage::Ready, FINISHED_UNCHECKED),
             stage => {
                 let stop = Stop::new("its follow-up did not succeed", stage.clone());
                 editor.move_to(id, Stage::Failed(stop), "failed in its follow-up");

@@ -15,6 +15,9 @@ const MAX_OUTAGES: u32 = 100;
 /// The longest wait that the model API may ask for. A weekly limit needs seven days.
 const MAX_WAIT: SignedDuration = SignedDuration::from_hours(8 * 24);
 
+/// What the history says of a task that has no check.
+pub(super) const FINISHED_UNCHECKED: &str = "was finished, and no check has run on its work";
+
 /// What a step has come to.
 #[derive(Clone, Debug)]
 pub enum StepEnd {
@@ -260,7 +263,9 @@ impl Editor<'_> {
             format!("the check `{command}` {problem}: {}", detail.as_deref().unwrap_or_default())
         };
         match end {
-            CheckEnd::Passed(None) => self.move_to(id, goal.stage_after_check(), "was finished"),
+            CheckEnd::Passed(None) => {
+                self.move_to(id, goal.stage_after_check(), FINISHED_UNCHECKED)
+            }
             CheckEnd::Passed(Some(_)) => {
                 self.move_to(id, goal.stage_after_check(), "passed its check");
             }

@@ -50,6 +50,9 @@ pub struct TaskSpec {
     pub attempt_of: Option<SessionName>,
     /// The task file that it came from.
     pub file: Option<String>,
+    /// How many ticked lines of that file had the same title, when the file last had this task as an open one.
+    #[serde(default)]
+    pub ticked_namesakes: usize,
     pub origin: Origin,
     pub goal: Goal,
     /// The rules that it was added with.
@@ -168,6 +171,8 @@ pub struct Progress {
 
     /// The number of its landing in the operation log, until its session has been cleaned up.
     pub landing_operation: Option<u64>,
+    /// Whether it had landed and its session was gone, when its work was taken off its target.
+    pub is_rolled_back: bool,
     pub pull_request: Option<String>,
     /// What the user should know about its work.
     pub warnings: Vec<String>,

@@ -263,7 +263,7 @@ impl<'a> Rows<'a> {
             name: spec.name.clone(),
             state,
             reason,
-            session: progress.session.clone(),
+            session: if progress.is_rolled_back { None } else { progress.session.clone() },
             runs: progress.runs.len(),
             commit: progress.commit.clone(),
             cost_usd: progress.cost_usd.map(units::round_cost),
@@ -284,19 +284,26 @@ impl<'a> Rows<'a> {
             retry_at: progress.delay.as_ref().map(|delay| delay.until).filter(|at| *at > self.now),
             pull_request: progress.pull_request.clone(),
             warnings: progress.warnings.clone(),
-            next_command: next_command(task, state)
-                .or_else(|| self.waits_for_work(task).then(|| WORK.to_owned())),
+            next_command: next_command(task, state).or_else(|| self.command_that_frees(task)),
             updated_at: task.history.last().map(|entry| entry.at),
         }
     }
 
-    /// Whether only a scheduler is missing for a task to go on.
-    fn waits_for_work(&self, task: &'a Task) -> bool {
-        let is_free = || {
-            let hold = self.holds.on(task);
-            matches!(hold, None | Some(Hold::Delay(_) | Hold::BacklogPaused(Pause::Trouble(_))))
-        };
-        task.stage().is_open() && self.live_owners.is_empty() && is_free()
+    /// Returns the command that an open task waits for, if it waits for one.
+    fn command_that_frees(&self, task: &'a Task) -> Option<String> {
+        if !task.stage().is_open() {
+            return None;
+        }
+        match self.holds.on(task) {
+            Some(Hold::Dependency(Some(other))) if matches!(other.stage(), Stage::Cancelled(_)) => {
+                Some(format!("git pcc task retry {}", other.spec.name))
+            }
+            None
+            | Some(Hold::Delay(_) | Hold::RedTarget(_) | Hold::BacklogPaused(Pause::Trouble(_))) => {
+                self.live_owners.is_empty().then(|| WORK.to_owned())
+            }
+            Some(_) => None,
+        }
     }
 
     fn state_of(&self, task: &'a Task) -> (State, Option<String>) {
@@ -379,13 +386,18 @@ pub fn describe_hold(task: &Task, hold: &Hold, now: Timestamp) -> (State, String
             format!("{}; going on {when}", delay.reason)
         }
         Hold::RedTarget(red) => {
-            format!("{} is red: it fails `{}` without any task", red.target.short(), red.command)
+            format!(
+                "{} is red: it fails `{}` without any task; fix that first",
+                red.target.short(),
+                red.command
+            )
         }
         Hold::Outside(wait) => wait.reason.clone(),
         Hold::Dependency(None) => "it builds on a task that is missing from the backlog".to_owned(),
         Hold::Dependency(Some(other)) => {
             let name = other.spec.attempt_of.as_ref().unwrap_or(&other.spec.name);
             let problem = match other.stage() {
+                _ if other.progress.is_rolled_back => "is no longer on its target",
                 Stage::Ready => "has not landed",
                 Stage::NeedsYou(_) | Stage::Proposed => "needs you",
                 Stage::Cancelled(_) => "was cancelled",
@@ -407,6 +419,7 @@ fn next_command(task: &Task, state: State) -> Option<String> {
     Some(match task.stage() {
         Stage::Proposed => format!("git pcc task resume {name}"),
         _ if task.progress.is_paused => format!("git pcc task resume {name}"),
+        Stage::NeedsYou(_) if task.progress.is_rolled_back => format!("git pcc task retry {name}"),
         Stage::NeedsYou(stop) if stop.retry_at.needs_an_agent() && task.is_for_an_agent() => {
             format!("git pcc sandbox resume {session} --prompt TEXT")
         }

@@ -199,7 +199,10 @@ fn undo_entries(
     }
     for Entry { record, .. } in &landings {
         let is_removed = history.sessions.iter().all(|session| session.name != record.session);
-        if record.kind == Kind::Land && is_removed {
+        let comes_back = session_entries
+            .iter()
+            .any(|entry| entry.record.session == record.session && entry.record.removal.is_some());
+        if record.kind == Kind::Land && is_removed && !comes_back {
             report.warnings.push(format!(
                 "{} has been removed, so its work is on no branch; undo that too, by its number in `git pcc log`",
                 record.session

@@ -168,7 +168,7 @@ impl Server {
         let secret_sources = request.options.grants.secrets.clone();
         let work = Work::begin(project, request, self.front_end.tools, &self.events).await?;
         hide_from_failure_log(&secret_sources);
-        if work.has_red_target() {
+        if work.has_nothing_to_do()? {
             self.send_last(Message::Reply(work.run(&unwatched(), &self.events).await?));
             return Ok(());
         }

@@ -15,9 +15,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use pcc_core::error::{OrLog, Result};
 use pcc_core::{CheckResult, RunId, SessionName, config};
+use pcc_repo::backlog::holds::Holds;
 use pcc_repo::backlog::view::{self, State, View};
-use pcc_repo::backlog::{Editor, Goal, Origin, RedTarget, Stage, StoredBacklog, Task, add};
+use pcc_repo::backlog::{
+    Backlog, Editor, Goal, Origin, RedTarget, Stage, StoredBacklog, Task, add, observe,
+};
 use pcc_repo::project::Project;
+use pcc_repo::state::RepoState;
 use pcc_run::{EventSink, Request, RunOptions, ToolServer};
 use pcc_store::Lock;
 use serde::{Deserialize, Serialize};
@@ -74,7 +78,6 @@ impl Report {
 pub struct Work {
     project: Project,
     backlog: StoredBacklog,
-    orders: Orders,
     /// What all of its runs share.
     common: Request,
     /// The lock of the repository's one scheduler. It is `None` while another process has it.
@@ -123,8 +126,7 @@ impl Work {
                     events.warn(warning);
                 }
             }
-            let before_orders: Vec<Task> =
-                editor.tasks().filter(|task| !task.stage().is_closed()).cloned().collect();
+            let before_orders = Backlog::clone(editor);
             orders.give_to_all(editor, &dir.live_owners())?;
             // A scheduler gives up its lock only while it holds the journal's, so it cannot miss these changes.
             Ok((dir.try_lock_scheduler(), before_orders))
@@ -136,7 +138,6 @@ impl Work {
             since: backlog.control.limits.as_ref().map(|limits| limits.since),
             project,
             backlog,
-            orders,
             common,
             lock,
             failed_check: None,
@@ -160,19 +161,41 @@ impl Work {
         self.backlog.tasks().filter(|task| task.stage().is_open()).map(|task| &task.spec.name)
     }
 
+    /// Whether [`Self::run`] will end at once, since a target is red or no task can move.
+    pub fn has_nothing_to_do(&self) -> Result<bool> {
+        if self.is_following() || self.has_red_target() {
+            return Ok(self.has_red_target());
+        }
+        let mut backlog = Backlog::clone(&self.backlog);
+        let state = RepoState::load(&self.project)?;
+        let mut editor = Editor::new(&mut backlog, self.project.now());
+        observe::sessions(&self.project, &state, &mut editor)?;
+        observe::outside_waits(&self.project, &state, &mut editor)?;
+
+        let holds = Holds::new(&backlog, self.project.now());
+        let can_move = |task: &Task| {
+            task.progress.step.is_some()
+                || task.stage().is_open()
+                    && holds.on(task).is_none_or(|hold| hold.may_end_by_itself())
+        };
+        Ok(!backlog.tasks().any(can_move))
+    }
+
     /// Whether a target is red, so that no task will be started.
-    pub fn has_red_target(&self) -> bool {
+    fn has_red_target(&self) -> bool {
         self.failed_check.is_some()
     }
 
+    fn preflight<'a>(&'a self, events: &'a EventSink) -> Preflight<'a> {
+        Preflight { project: &self.project, backlog: &self.backlog, common: &self.common, events }
+    }
+
     async fn look_before_starting(&mut self, events: &EventSink) -> Result<()> {
-        let preflight = Preflight {
-            project: &self.project,
-            backlog: &self.backlog,
-            common: &self.common,
-            events,
-        };
-        preflight.require_agents_can_start(slots(&self.project, &self.backlog)?).await?;
+        self.preflight(events)
+            .require_agents_can_start(slots(&self.project, &self.backlog)?)
+            .await?;
+        self.common.detected = self.preflight(events).detect().await?;
+        let preflight = self.preflight(events);
         let Some((target, failure)) = preflight.find_red_target().await? else { return Ok(()) };
 
         let red =
@@ -184,10 +207,11 @@ impl Work {
         })
     }
 
-    /// Gives the tasks their earlier orders again, so that a check or an option that does not work is not kept.
-    fn take_back_orders(&mut self, before: &[Task]) -> Result<()> {
+    /// Gives the backlog and its tasks their earlier orders again, so that a check or an option that does not work is not kept.
+    fn take_back_orders(&mut self, before: &Backlog) -> Result<()> {
         self.backlog.update(|editor| {
-            for task in before {
+            editor.change_control(|control| control.limits.clone_from(&before.control.limits));
+            for task in before.tasks().filter(|task| !task.stage().is_closed()) {
                 let Some(now) = editor.get(task.id) else { continue };
                 if *task.stage() == Stage::Ready && now.stage().is_open() {
                     editor.move_to(task.id, Stage::Ready, "keeps its earlier goal and check");
@@ -309,7 +333,7 @@ impl Work {
             return Ok(());
         }
         let dir = backlog.dir.clone();
-        if backlog.update(|editor| self.orders.adopt(editor, owner, &dir.live_owners()))? {
+        if backlog.update(|editor| orders::adopt(editor, owner, &dir.live_owners()))? {
             scheduler.observe_again();
         }
         Ok(())

@@ -6,7 +6,8 @@ use pcc_repo::backlog::{Budget, Editor, Goal, Limits, Origin, Pause, Rules, Stag
 
 use crate::scheduler::terms::updated_rules;
 
-/// What one `git pcc work` asks for. What it leaves out stays as each task has it stored.
+/// What one `git pcc work` asks for. What it leaves out stays as each task has it stored, or else as the unfinished
+/// backlog has it.
 #[derive(Default)]
 pub struct Orders {
     pub goal: Option<Goal>,
@@ -18,17 +19,15 @@ pub struct Orders {
 impl Orders {
     /// Gives the orders to the backlog, and has it try again whatever had stopped it.
     pub fn give_to_all(&self, editor: &mut Editor, live_owners: &[RunId]) -> Result<()> {
-        let since = editor.now;
+        let mut limits = editor.control.limits.clone().unwrap_or_else(|| first_limits(editor));
+        limits.budget.usd = self.budget_usd.or(limits.budget.usd);
+        limits.max_concurrent = self.max_concurrent.or(limits.max_concurrent);
+        limits.goal = self.goal.or(limits.goal);
+        limits.rules = updated_rules(&self.rules, &limits.rules)?;
         editor.change_control(|control| {
             control.pause.take_if(|pause| matches!(pause, Pause::Trouble(_)));
             control.red_targets.clear();
-            let limits = control.limits.get_or_insert_with(|| Limits {
-                since,
-                budget: Budget { id: RunId::random(), usd: None },
-                max_concurrent: None,
-            });
-            limits.budget.usd = self.budget_usd.or(limits.budget.usd);
-            limits.max_concurrent = self.max_concurrent.or(limits.max_concurrent);
+            control.limits = Some(limits);
         });
 
         let is_meant = |task: &&Task| {
@@ -50,35 +49,17 @@ impl Orders {
         Ok(())
     }
 
-    /// Makes this process the owner of each unfinished task that has no living one. Returns whether there was any.
-    pub fn adopt(&self, editor: &mut Editor, owner: &RunId, live_owners: &[RunId]) -> Result<bool> {
-        let ids: Vec<_> = editor
-            .tasks()
-            .filter(|task| is_to_adopt(task, live_owners))
-            .map(|task| task.id)
-            .collect();
-        for id in ids.iter().copied() {
-            // A task that has had an owner has its orders, which may be newer than these.
-            let task = editor.task(id);
-            if task.is_of_a_batch()
-                || (task.spec.goal == Goal::Ready && task.spec.shared_rules == Rules::default())
-            {
-                self.give_to(id, editor)?;
-            }
-            editor.change(id, |progress| {
-                progress.owner = Some(owner.clone());
-                progress.is_orphaned = progress.step.is_some();
-            });
-        }
-        Ok(!ids.is_empty())
-    }
-
     fn give_to(&self, id: TaskId, editor: &mut Editor) -> Result<()> {
         let task = editor.task(id);
-        let rules = updated_rules(&self.rules, &task.spec.shared_rules)?;
+        let limits = editor.control.limits.as_ref();
+        let mut rules = updated_rules(&self.rules, &task.spec.shared_rules)?;
+        if let Some(limits) = limits {
+            rules = updated_rules(&rules, &limits.rules)?;
+        }
         let has_new_check = rules.check != task.spec.shared_rules.check;
+        let goal = self.goal.or(given_goal(task)).or(limits.and_then(|limits| limits.goal));
         // Only the user can say which of several attempts is to go further.
-        let goal = self.goal.filter(|_| task.spec.attempt_of.is_none()).unwrap_or(task.spec.goal);
+        let goal = goal.filter(|_| task.spec.attempt_of.is_none()).unwrap_or(task.spec.goal);
         let has_new_goal = goal != task.spec.goal;
         let has_started = task.has_started();
         editor.change_spec(id, |spec| {
@@ -104,6 +85,49 @@ impl Orders {
         }
         Ok(())
     }
+}
+
+/// Returns the limits of a backlog that has none yet. A task that was retried after the last `work` ended still has
+/// that one's orders, and passes them on. One that waits for the user passes on only its check.
+fn first_limits(editor: &Editor) -> Limits {
+    let has_orders =
+        |task: &&Task| given_goal(task).is_some() || task.spec.shared_rules != Rules::default();
+    let mut unfinished = editor.tasks().filter(|task| !task.stage().is_closed()).filter(has_orders);
+    let open = unfinished.clone().rfind(|task| task.stage().is_open());
+    let rules = match (open, unfinished.next_back()) {
+        (Some(task), _) => task.spec.shared_rules.clone(),
+        (None, Some(task)) => {
+            Rules { check: task.spec.shared_rules.check.clone(), ..Rules::default() }
+        }
+        (None, None) => Rules::default(),
+    };
+    Limits {
+        since: editor.now,
+        budget: Budget { id: RunId::random(), usd: None },
+        max_concurrent: None,
+        goal: open.and_then(given_goal),
+        rules,
+    }
+}
+
+/// Returns the goal that a flag has given a task. No flag gives the one that each task begins with.
+fn given_goal(task: &Task) -> Option<Goal> {
+    (task.spec.goal != Goal::Ready).then_some(task.spec.goal)
+}
+
+/// Makes this process the owner of each unfinished task that has no living one. Returns whether there was any.
+pub fn adopt(editor: &mut Editor, owner: &RunId, live_owners: &[RunId]) -> Result<bool> {
+    let ids: Vec<_> =
+        editor.tasks().filter(|task| is_to_adopt(task, live_owners)).map(|task| task.id).collect();
+    for id in ids.iter().copied() {
+        // The task gets what it lacks from the backlog, whose orders may be newer than those of this process.
+        Orders::default().give_to(id, editor)?;
+        editor.change(id, |progress| {
+            progress.owner = Some(owner.clone());
+            progress.is_orphaned = progress.step.is_some();
+        });
+    }
+    Ok(!ids.is_empty())
 }
 
 pub fn is_to_adopt(task: &Task, live_owners: &[RunId]) -> bool {

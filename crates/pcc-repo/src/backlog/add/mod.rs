@@ -12,7 +12,9 @@ use pcc_core::claim::Target;
 use pcc_core::error::{Error, Result};
 use pcc_core::{Oid, RefName, SessionName};
 
-use super::{Editor, Goal, Origin, Rules, Stage, Task, TaskId, TaskSpec, TaskWork, observe};
+use super::{
+    Editor, Goal, Origin, Rules, Stage, Task, TaskId, TaskSpec, TaskWork, observe, rollbacks,
+};
 use crate::project::Project;
 use crate::state::RepoState;
 
@@ -56,6 +58,13 @@ pub struct Added {
     pub warnings: Vec<String>,
 }
 
+impl Addition {
+    /// Counts the ticked lines of the file that have this title.
+    fn count_ticked(&self, title: &str) -> usize {
+        self.ticked_titles.iter().filter(|ticked| *ticked == title).count()
+    }
+}
+
 impl NewTask {
     /// Puts the task's line in front of an error about it.
     pub fn add_line_to(line: Option<usize>, error: Error) -> Error {
@@ -76,7 +85,8 @@ pub fn add(project: &Project, addition: &Addition, editor: &mut Editor) -> Resul
     let state = RepoState::load(project)?;
     observe::sessions(project, &state, editor)?;
 
-    let known = known::recognise(project, addition, editor);
+    let target_tip = addition.target.as_ref().and_then(|target| state.branches().tip(target));
+    let known = known::recognise(project, addition, target_tip, editor);
     let names = names::choose(project, state.sessions(), addition, &known, editor)?;
     let mut warnings = known::follow_file(addition, &known, editor);
 
@@ -85,10 +95,15 @@ pub fn add(project: &Project, addition: &Addition, editor: &mut Editor) -> Resul
     for ((task, name), known) in addition.tasks.iter().zip(&names).zip(&known) {
         ids_of_each.push(match known {
             Some(id) => {
+                if known::was_ticked_off(editor.task(*id)) {
+                    editor.retry_or_start_afresh(*id, state.sessions());
+                }
                 warnings.extend(update_known(addition, task, *id, editor));
+                warnings.extend(warn_of_landing(project, addition, target_tip, editor.task(*id)));
                 vec![*id]
             }
             None => {
+                warnings.extend(warn_of_reused_name(addition, name, editor));
                 new_count += addition.attempts as usize;
                 add_new(addition, task, name, editor)?
             }
@@ -124,6 +139,7 @@ fn add_new(
             base: addition.base.clone(),
             attempt_of: has_attempts.then(|| name.clone()),
             file: addition.file.clone().filter(|_| task.line.is_some() && !has_attempts),
+            ticked_namesakes: addition.count_ticked(&task.title),
             origin: addition.origin.clone(),
             goal: Goal::Ready,
             own_rules: addition.rules.clone(),
@@ -139,7 +155,8 @@ fn add_new(
     Ok(ids)
 }
 
-/// Gives a known task its new text, unless it has started. Returns a warning if that is too late.
+/// Gives a known task its new text, unless it has started. Returns a warning if that is too late, or if it is
+/// only a guess that the line is this task.
 fn update_known(
     addition: &Addition,
     given: &NewTask,
@@ -151,7 +168,11 @@ fn update_known(
     let has_started = task.has_started();
     let has_passed = task.stage().has_passed();
     let name = task.spec.name.clone();
+    let old_title = task.spec.title.clone();
     editor.change_spec(id, |spec| {
+        if spec.file == addition.file {
+            spec.ticked_namesakes = addition.count_ticked(&given.title);
+        }
         if !has_started {
             spec.work = given.work.clone();
             spec.title.clone_from(&given.title);
@@ -171,10 +192,55 @@ fn update_known(
     if has_new_text && !has_started {
         editor.note(id, "has its new text from the task file");
     }
-    (has_new_text && has_started).then(|| {
+
+    let line = given.line.unwrap_or_default();
+    if has_new_text && has_started {
+        Some(format!(
+            "line {line} has changed since {name} started, and is not run again; to run it as a new task, end it with a new (name: NAME)"
+        ))
+    } else if given.name.is_none() && given.title != old_title {
+        Some(format!(
+            "line {line} is taken for an edit of {name}, and replaces {old_title:?}; to run that too, put it back in the file"
+        ))
+    } else {
+        None
+    }
+}
+
+/// Returns a warning if a known task has landed, but not on this target, or is no longer there.
+fn warn_of_landing(
+    project: &Project,
+    addition: &Addition,
+    target_tip: Option<&Oid>,
+    task: &Task,
+) -> Option<String> {
+    if !task.stage().has_landed() {
+        return None;
+    }
+    let name = &task.spec.name;
+    let target = addition.target.as_ref()?.short();
+    if task.spec.target != addition.target {
+        return Some(format!(
+            "{name} has landed on another branch, and {target} has that work too, so it is not run again; to run it as a new task, end its line with a new (name: NAME)"
+        ));
+    }
+    (!rollbacks::is_work_in(project, task, target_tip?)?).then(|| {
         format!(
-            "line {} has changed since {name} started, and is not run again; to run it as a new task, end it with a new (name: NAME)",
-            given.line.unwrap_or_default()
+            "{name} had landed, but its work is no longer on {target}; `git pcc task retry {name}` runs it again"
+        )
+    })
+}
+
+/// Returns a warning if a new task has the name of one that has landed on the same target.
+fn warn_of_reused_name(addition: &Addition, name: &SessionName, editor: &Editor) -> Option<String> {
+    let earlier = editor.named(name.as_str())?;
+    let is_confusing = addition.origin != Origin::Batch
+        && earlier.stage().has_landed()
+        && earlier.spec.target == addition.target;
+    is_confusing.then(|| {
+        format!(
+            "a task named {name} has landed already ({:?}), and this is a new one; `git pcc task cancel {name}` takes it out",
+            earlier.spec.title
         )
     })
 }

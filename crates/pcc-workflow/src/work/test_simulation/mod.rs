@@ -17,7 +17,7 @@ use pcc_repo::backlog::results::StepEnd;
 use pcc_repo::backlog::view::{Rows, State};
 use pcc_repo::backlog::*;
 
-use super::orders::Orders;
+use super::orders::{Orders, adopt};
 use crate::scheduler::next::{Action, Situation, next};
 use world::World;
 
@@ -53,6 +53,7 @@ fn random_spec(rng: &mut Rng, number: u64) -> TaskSpec {
         base: None,
         attempt_of: None,
         file: None,
+        ticked_namesakes: 0,
         origin: Origin::User,
         goal: Goal::Ready,
         own_rules: Rules::default(),
@@ -122,7 +123,7 @@ impl Simulation {
     /// Starts what is due, and goes on to the next end of a step or a wait. Returns false if nothing can move.
     fn turn(&mut self) -> bool {
         let mut editor = Editor::new(&mut self.backlog, self.now);
-        self.orders.adopt(&mut editor, &self.owner, std::slice::from_ref(&self.owner)).unwrap();
+        adopt(&mut editor, &self.owner, std::slice::from_ref(&self.owner)).unwrap();
         self.world.observe(&mut editor);
         let has_planned_repair = &|id| self.world.has_planned_repair(id);
         let situation =
