@@ -13,7 +13,29 @@ defaults:
     shell: bash
 
 jobs:
+  # Every platform's program embeds these, so that it can use a Linux sandbox with either processor.
+  guests:
+    runs-on: ubuntu-24.04
+    container: rust:1.95-bookworm
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - name: Install the tools for arm64
+        run: |
+          apt-get update -qq
+          apt-get install -y -qq --no-install-recommends gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+          rustup target add aarch64-unknown-linux-gnu
+      - name: Build
+        run: scripts/linux-guests target/linux-guests
+      - uses: actions/upload-artifact@v5
+        with:
+          name: linux-guests
+          path: target/linux-guests/
+          if-no-files-found: error
+
   build:
+    needs: guests
     strategy:
       matrix:
         # Linux builds are made on Debian 12, so that they need no newer C library than that has.
@@ -33,15 +55,19 @@ jobs:
       - name: Install Rust
         if: runner.os == 'macOS'
         run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - uses: actions/download-artifact@v6
+        with:
+          name: linux-guests
+          path: target/linux-guests
       - name: Build
-        run: cargo build --profile dist --locked --target "$TARGET"
+        run: PCC_LINUX_GUESTS=$PWD/target/linux-guests cargo build --profile dist --locked --target "$TARGET"
       - name: Check that the program runs, and is of the tag's version
         run: test "$("target/$TARGET/dist/git-pcc" --version)" = "git-pcc ${GITHUB_REF_NAME#v}"
       - name: Pack
         run: scripts/archive "target/$TARGET/dist/git-pcc" "$TARGET" dist
       - uses: actions/upload-artifact@v5
         with:
-          name: ${{ matrix.target }}
+          name: archive-${{ matrix.target }}
           path: dist/
           if-no-files-found: error
 
@@ -63,6 +89,7 @@ jobs:
           cargo package --locked --no-verify --allow-dirty --workspace
       - uses: actions/download-artifact@v6
         with:
+          pattern: archive-*
           path: dist
           merge-multiple: true
       - name: Draft the release

@@ -20,12 +20,17 @@ struct Usage {
     peak_mb: f64,
 }
 
-fn memory_of_all_processes_mb() -> f64 {
+fn memory_of_all_processes_mb(scheduler: u32) -> f64 {
+    let own_command = fs::read(format!("/proc/{scheduler}/cmdline")).unwrap_or_default();
     let mut kilobytes = 0.0;
     for process in fs::read_dir("/proc").unwrap().flatten() {
         let program = fs::read_link(process.path().join("exe")).unwrap_or_default();
         let status = fs::read_to_string(process.path().join("status")).unwrap_or_default();
+        let command = fs::read(process.path().join("cmdline")).unwrap_or_default();
+        // Until a child of the scheduler has started its own program, it shows the scheduler's memory as its own.
+        let is_starting = command == own_command && process.file_name() != *scheduler.to_string();
         if (program.ends_with("git-pcc") || program.ends_with("kit/guest"))
+            && !is_starting
             && let Some(line) = status.lines().find(|line| line.starts_with("VmRSS"))
         {
             kilobytes += line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap();
@@ -61,7 +66,7 @@ fn land_tasks(count: usize, first: &str) -> Usage {
         if fields[0] == "Z" {
             break;
         }
-        usage.peak_mb = usage.peak_mb.max(memory_of_all_processes_mb());
+        usage.peak_mb = usage.peak_mb.max(memory_of_all_processes_mb(child.id()));
         std::thread::sleep(Duration::from_millis(100));
     }
     assert!(child.wait().unwrap().success(), "not all of {count} tasks have landed");
@@ -75,7 +80,7 @@ pub fn work(table: &mut Table) {
         let figure = format!("{}, {:.0} MB", time(usage.seconds), usage.peak_mb);
         table.add(&format!("`work --land` of {count} tasks"), "", figure);
     }
-    let growth = |many: f64, few: f64| format!("{}, {}", time(many), ratio(many, few));
+    let growth = |many: f64, few: f64| ratio(many, few);
     table.add(
         "the scheduler's processor time for 500",
         "50",

@@ -23,6 +23,7 @@ mod diff;
 mod doctor;
 mod forecast;
 mod help;
+mod init;
 mod install;
 mod land;
 mod live;
@@ -138,6 +139,7 @@ fn dispatch(cli: Cli, out: Output) -> Result<ExitCode> {
         Command::SandboxKill(args) => in_sandbox(SandboxCommand::Kill(args)),
         Command::Work(args) => work::work(dir, *args, out),
         Command::Task(command) => tasks::dispatch(dir, command, out),
+        Command::Init(args) => init::init(dir, *args, out),
         Command::Plan(args) => plan::plan(dir, *args, out),
         Command::Start(args) => start::start(dir, *args, out),
         Command::New(args) => sessions::new(dir, &args, out),

@@ -48,6 +48,9 @@ pub fn dispatch(dir: &Path, command: SandboxCommand, out: Output) -> Result<Exit
         SandboxCommand::Extend { run, by } => {
             change(Project::open(dir)?, run.get(), Change::Extend(by), out)
         }
+        SandboxCommand::Forward { name, port, local_port } => {
+            forward(Project::open(dir)?, &name, port, local_port, out)
+        }
         SandboxCommand::Shell { run, command } => {
             block_on(pcc_run::shell::shell(Project::open(dir)?, run.get(), command))
                 .map(|status| ExitCode::from(status as u8))
@@ -160,6 +163,28 @@ fn run_here(project: Project, request: RunRequest, out: Output) -> Result<ExitCo
     Ok(Exit::when(report.is_ok_so_far() && report.check.is_none_or(|check| check.passed)))
 }
 
+fn forward(
+    project: Project,
+    name: &str,
+    port: u16,
+    local_port: Option<u16>,
+    out: Output,
+) -> Result<ExitCode> {
+    let announce = |local_port: u16| {
+        let address = format!("127.0.0.1:{local_port}");
+        out.result(&json!({ "name": name, "port": port, "address": address }), || {
+            format!(
+                "http://{address} reaches port {port} of {}; Ctrl-C ends that\n",
+                output::quoted(name)
+            )
+        });
+    };
+    with_events_async(async |events| {
+        pcc_run::forward::forward(project, name, port, local_port, events, announce).await
+    })?;
+    Ok(Exit::when(true))
+}
+
 fn image(dir: &Path, args: ImageArgs, out: Output) -> Result<ExitCode> {
     let remote = if args.remote {
         let host = pcc_workflow::doctor::settings(&Project::open(dir))
@@ -174,6 +199,7 @@ fn image(dir: &Path, args: ImageArgs, out: Output) -> Result<ExitCode> {
         arguments: args.build_arg,
         network: args.docker_network,
         no_cache: args.no_cache,
+        platform: args.platform,
         remote,
     };
     let image = with_events_async(async |events| {

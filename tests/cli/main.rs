@@ -20,6 +20,7 @@ mod delivery;
 mod docker;
 mod docs;
 mod endings;
+mod environment;
 mod errors;
 mod faults;
 mod flows;

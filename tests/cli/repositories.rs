@@ -121,21 +121,6 @@ fn a_detached_head_and_autocrlf() {
     assert_eq!(world.git(&["cat-file", "-s", "pcc/job:a"]), "2");
 }
 
-#[test]
-fn lfs_is_refused_by_name_unless_its_filter_is_skipped() {
-    let world = or_leave_out!(World::on("native"));
-    world.commit("art/.gitattributes", "*.png filter=lfs diff=lfs merge=lfs -text\n");
-    world.commit("art/a.png", "version https://git-lfs.github.com/spec/v1\n");
-    world.git(&["config", "filter.lfs.smudge", "false"]);
-    world.git(&["config", "filter.lfs.required", "true"]);
-    world.sh(&[], "true").refuses("Git LFS").says("--skip-filters");
-    world.assert_untouched();
-    world
-        .sh(&["--skip-filters"], "grep git-lfs art/a.png; touch code")
-        .exits(0)
-        .says("1 file changed");
-}
-
 fn add_submodule(world: &World, to: &Path, name: &str) {
     let origin = world.home.join(name);
     world.write(origin.join("lib.txt"), format!("{name}\n"));

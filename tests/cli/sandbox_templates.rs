@@ -127,7 +127,7 @@ fn a_template_survives_export_and_import_and_one_is_suggested() {
 
 #[test]
 fn a_built_in_set_up_fails_when_the_projects_packages_cannot_be_installed() {
-    let tools = r#"python3() { :; }; python() { :; }; pip() { [ "$2" != -r ]; }
+    let tools = r#"python3() { :; }; python() { :; }; pip() { :; }
         npm() { [ "$2" = --global ]; }; cargo() { false; }; go() { false; }"#;
     for (name, file) in [
         ("python", "requirements.txt"),
@@ -141,12 +141,17 @@ fn a_built_in_set_up_fails_when_the_projects_packages_cannot_be_installed() {
     ] {
         let world = World::new();
         let template = world.pcc(&["templates", "show", name, "--json"]).json();
+        world.write_script(
+            "../helpers/pcc-pip",
+            "! [ -e requirements.txt ] && ! [ -e pyproject.toml ]",
+        );
+        let path = format!("/usr/bin:/bin:{}", world.home.join("helpers").display());
         let passes = || {
             template["setup"].as_array().unwrap().iter().all(|line| {
                 let script = format!("{tools}\n{}", line.as_str().unwrap());
                 world
                     .command("/bin/sh")
-                    .env("PATH", "/usr/bin:/bin")
+                    .env("PATH", &path)
                     .args(["-ec", &script])
                     .status()
                     .unwrap()

@@ -65,6 +65,12 @@ pub fn folder(cwd: &Path) -> Option<PathBuf> {
     Some(claude::config_dir()?.join("projects").join(folder_name(cwd)))
 }
 
+/// Returns the working folder in which a conversation began. Claude Code resumes it only there.
+pub fn working_folder(path: &Path) -> Option<PathBuf> {
+    let first_message: Value = decode::json(&lines(path).find(|line| is_message(line))?).ok()?;
+    Some(first_message["cwd"].as_str()?.into())
+}
+
 /// Returns the id of the newest conversation that took place in a working folder since a time.
 pub fn newest_in(cwd: &Path, since: Option<jiff::Timestamp>) -> Option<String> {
     // Working folders such as a.b and a-b share one folder of transcripts, so the first message must name this one.

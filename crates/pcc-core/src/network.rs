@@ -11,13 +11,27 @@ use serde::{Deserialize, Serialize};
 use crate::RefusedConnection;
 
 /// The names that stand for all hosts of a package registry or a service.
-const PRESETS: [(&str, &[&str]); 5] = [
+const PRESETS: [(&str, &[&str]); 7] = [
     ("npm", &["registry.npmjs.org", "registry.yarnpkg.com", "repo.yarnpkg.com"]),
     ("pypi", &["pypi.org", "files.pythonhosted.org"]),
     ("crates", &["crates.io", "index.crates.io", "static.crates.io"]),
     ("go", &["proxy.golang.org", "sum.golang.org"]),
+    (
+        "maven",
+        &[
+            "repo.maven.apache.org",
+            "repo1.maven.org",
+            "plugins.gradle.org",
+            "plugins-artifacts.gradle.org",
+            "services.gradle.org",
+        ],
+    ),
+    ("rubygems", &["rubygems.org", "index.rubygems.org"]),
     ("github", &["github.com", "api.github.com", "codeload.github.com", "*.githubusercontent.com"]),
 ];
+
+/// The presets of all package registries, as a list for [`Rule::parse_list`].
+pub const REGISTRIES: &str = "npm,pypi,crates,go,maven,rubygems";
 
 /// The address ranges that are not the public internet. Of IPv6, only `2000::/3` is public at all, so only ranges
 /// inside that are listed.
@@ -187,7 +201,7 @@ impl Rule {
                 rules.push(Self::parse(text).ok_or_else(|| {
                     format!(
                         "{item:?} is not a host; expected example.com, example.com:8443, *.example.com, \
-                         10.0.0.0/8, or one of npm, pypi, crates, go, github"
+                         10.0.0.0/8, or one of npm, pypi, crates, go, maven, rubygems, github"
                     )
                 })?);
             }

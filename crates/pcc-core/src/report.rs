@@ -340,6 +340,9 @@ pub struct CheckResult {
     /// How many runs of the command have failed on these files, this one included.
     #[serde(default)]
     pub failures: u32,
+    /// Whether the command never started, since its sandbox could not be set up.
+    #[serde(default)]
+    pub failed_in_setup: bool,
 }
 
 impl CheckResult {

@@ -46,7 +46,7 @@ pub use history::{AuthoredCommit, CommitInfo, GIT_PCC_ADDRESS, RangeFilter, Reac
 pub use hooks::HOOK_NAMES;
 pub use merge::{LineMerger, MERGE_PREVIEW_VARIABLE, MergeRules, TreeMerge, conflict_style};
 pub use objects::{
-    Change, FileChange, GITLINK, IncomingPack, SYMLINK, TreeEntry, import_limit_error,
+    Change, FileChange, GITLINK, IncomingPack, LfsId, SYMLINK, TreeEntry, import_limit_error,
 };
 pub use odb::link_or_copy;
 pub use refs::{Branches, PushOutcome, REF_FORMAT, ReflogEntry, ReflogSummary, parse_refs};

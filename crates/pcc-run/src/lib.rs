@@ -13,13 +13,14 @@
 //! For a repair, `repair` catches up with the target after step 3, and finishes that after step 4.
 //! [`check`] uses the same lifecycle to judge a commit, and [`manage`] reaches or recovers a run from another process.
 //! [`tool_run`] uses it to have a tool, such as a package manager, write a few files.
-//! The steps share `run` (the handle on a run and its sandbox), `events`, [`budget`], [`templates`], `conversation`
+//! The steps share `run` (the handle on a run and its sandbox), `events`, [`budget`], [`templates`], [`environment`], `conversation`
 //! and `console`.
 
 pub mod budget;
 pub mod check;
 mod console;
 mod conversation;
+pub mod environment;
 mod events;
 mod export;
 mod finish;
@@ -41,7 +42,7 @@ pub use events::{EventSink, WatcherItem, log};
 pub use export::kept_files;
 pub use gateway::{Grants, invariants};
 pub use lifecycle::launch;
-pub use manage::{collect, control, download, shell};
+pub use manage::{collect, control, download, forward, shell};
 pub use provision::probe;
 pub use request::{
     McpConnection, Repair, RepairStart, Request, RunOptions, RunReason, Task, ToolServer,

@@ -117,7 +117,7 @@ impl ToolRun<'_> {
         let network_error = network_error(name, gateway);
         if report.exit_code == Some(NOT_FOUND) {
             let missing = Error::environment(format!("the sandbox has no working {name} ({output})"))
-                .hint("choose a --template or --docker-image that has it, or add its folder to pcc.sandbox.share");
+                .hint("run `git pcc init`, choose a --template or --docker-image that has it, or add its folder to pcc.sandbox.share");
             return Ok(ToolOutcome::Unavailable(network_error.unwrap_or(missing)));
         }
         Ok(match network_error {
@@ -194,6 +194,8 @@ impl Workload for Running<'_> {
         if let Some(template) = &mut prepared.resolved.template {
             set_up.append(&mut template.setup);
             set_up.append(&mut template.finish);
+            template.build.clear();
+            template.services.clear();
         }
         prepared.request.task = Task::Check(self.tool.script_with_set_up(&set_up));
     }

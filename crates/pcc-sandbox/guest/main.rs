@@ -16,11 +16,14 @@ mod files;
 mod folder;
 mod hold;
 mod job;
+mod lfs;
 mod listen;
+mod loopback;
 mod merge;
 mod os;
 mod pool;
 mod programs;
+mod sha256;
 mod usage;
 #[cfg(target_os = "linux")]
 mod watch_opens;
@@ -64,6 +67,10 @@ fn run(args: &[String]) -> io::Result<()> {
             daemon::run(socket, number(timeout_seconds)?, number(memory)?)
         }
         ["probe", ..] => call::probe(args.get(1)),
+        ["forward", port] => loopback::forward(port),
+        ["await", "port", port] => loopback::await_port(port),
+        ["await", "postgres", port] => loopback::await_postgres(port),
+        ["lfs-filter", store] => lfs::serve_filter(store.as_ref()),
         ["greet"] => io::Write::write_all(&mut io::stdout(), wire::GREETING),
         ["reset"] => folder::kill_started_processes(),
         ["usage"] => usage::print_usage(),

@@ -14,7 +14,7 @@ use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
 use crate::exec::Exec;
-use crate::provider::{Metrics, Spec};
+use crate::provider::{Metrics, ServiceState, Spec};
 use crate::upload::Upload;
 
 /// The label that names a sandbox's run.
@@ -120,6 +120,19 @@ pub trait Backend: Send + Sync {
 
     /// Starts a command. Closing its stdin need not reach the command, which may also outlive the result.
     async fn exec(&self, sandbox: &Handle, argv: &[String]) -> BackendResult<Exec>;
+
+    /// See [`crate::Provider::start_image_services`].
+    async fn start_image_services(&self, _sandbox: &Handle) -> BackendResult<()> {
+        Ok(())
+    }
+
+    async fn service_state(
+        &self,
+        _sandbox: &Handle,
+        _service: &str,
+    ) -> BackendResult<ServiceState> {
+        Ok(ServiceState::default())
+    }
 
     /// Lists this site's sandboxes.
     async fn list(&self) -> BackendResult<Vec<Handle>>;

@@ -53,6 +53,8 @@ pub struct Capabilities {
     pub records_sandboxes: bool,
     pub follows_docker_options: bool,
     pub takes_image: bool,
+    /// A service can be given as an image.
+    pub runs_service_images: bool,
     pub has_gpus: bool,
     pub can_pause: bool,
     /// A run can go on while this machine is off.
@@ -83,6 +85,7 @@ pub const fn capabilities(kind: ProviderKind) -> Capabilities {
         records_sandboxes: !shares_host_files,
         follows_docker_options: matches!(kind, Docker | DockerPool | DockerRemote),
         takes_image: matches!(kind, Docker | DockerPool | DockerRemote | Kubernetes),
+        runs_service_images: matches!(kind, Docker | DockerRemote | Kubernetes),
         has_gpus: matches!(kind, Docker | DockerRemote | Kubernetes),
         can_pause: matches!(kind, E2b | Daytona),
         can_walk_away: !matches!(location, Location::Local),

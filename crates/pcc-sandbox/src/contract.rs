@@ -128,8 +128,12 @@ fn check_with(
 ) {
     let scratch = tempfile::tempdir().unwrap();
     let runs_dir = scratch.path().canonicalize().unwrap();
-    let scope =
-        RepoScope { records_dir: runs_dir.join("remote"), runs_dir, ..RepoScope::default() };
+    let scope = RepoScope {
+        records_dir: runs_dir.join("remote"),
+        outside_dir: runs_dir.join("outside"),
+        runs_dir,
+        ..RepoScope::default()
+    };
     if let Some(place) = place {
         place.label_pool(&scope.records_dir);
     }

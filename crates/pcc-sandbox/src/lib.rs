@@ -4,7 +4,7 @@
 //! - Choosing a provider: [`catalogue`] says what each can do and what it costs, [`selection`] picks one for a
 //!   run, and [`registry`] opens it.
 //! - Providers that share the host's files: [`docker`] and `native`. They lay a sandbox out with `storage`,
-//!   `host_view` and `agent_files`.
+//!   `host_view` and `agent_files`. Where the user's agent cannot run, `linux_agent` fetches one.
 //! - Providers that hold the files themselves: each implements the small trait in `backend`, and [`remote`] makes
 //!   a provider of that. `records` remembers their sandboxes.
 //! - Talking to a sandbox: `guest/` is the program inside, and `channel`, `stream`, `files` and `open_watch` are
@@ -26,6 +26,8 @@ mod files;
 mod guest_binary;
 mod host_view;
 pub mod invariants;
+mod linux_agent;
+mod mise;
 mod native;
 mod open_watch;
 mod provider;
@@ -49,7 +51,7 @@ pub use exec::Exec;
 pub use files::path_matcher;
 pub use open_watch::OpenWatch;
 pub use provider::{
-    Health, JobEnd, LEASE, Layout, Metrics, Provider, RepoScope, SandboxLoss, Spec,
+    Health, JobEnd, LEASE, Layout, Metrics, Provider, RepoScope, SandboxLoss, ServiceState, Spec,
 };
 pub use records::SandboxRecords;
 pub use remote::parse_secure_url;

@@ -31,6 +31,8 @@ pub struct RepoScope {
     pub runs_dir: PathBuf,
     /// Folders that a sandbox must not see, even if they lie inside a shared one.
     pub hidden_folders: Vec<PathBuf>,
+    /// A folder outside the repository, for the workspaces of sandboxes that see the host's own paths.
+    pub outside_dir: PathBuf,
     /// The folder that holds the records of remote sandboxes.
     pub records_dir: PathBuf,
     /// Where the provider reports its progress.
@@ -76,6 +78,15 @@ pub enum Health {
     Paused,
     Stopped,
     Gone,
+}
+
+/// How a service is doing.
+#[derive(Clone, Debug, Default)]
+pub struct ServiceState {
+    /// Why it does not run, if it has failed.
+    pub failure: Option<String>,
+    /// The end of its output, as far as that is known. It is not yet safe to print.
+    pub log: String,
 }
 
 /// The resources that a sandbox is using.
@@ -174,9 +185,24 @@ pub trait Provider: Send + Sync {
 
     async fn create(&self, spec: &Spec) -> Result<()>;
 
-    /// Uploads the user's own agent if the image has none. A provider that mounts the agent does nothing.
-    async fn install_agent_if_missing(&self, _id: &RunId, _channel: &Channel) -> Result<()> {
+    /// Supplies the agent of this name if the image lacks it, and it is not mounted from the host either.
+    async fn install_agent_if_missing(
+        &self,
+        _id: &RunId,
+        _channel: &Channel,
+        _agent: &str,
+    ) -> Result<()> {
         Ok(())
+    }
+
+    /// Starts those services of [`Options::image_services`] that did not start with the sandbox. They end with it.
+    async fn start_image_services(&self, _id: &RunId) -> Result<()> {
+        Ok(())
+    }
+
+    /// Returns how the container of such a service is doing.
+    async fn service_state(&self, _id: &RunId, _service: &str) -> Result<ServiceState> {
+        Ok(ServiceState::default())
     }
 
     /// Ends every process in the sandbox, and has it running again with the same files.

@@ -150,6 +150,15 @@ impl ProviderPreferences {
             Some("pcc.providers.never rules it out")
         } else if options.gpus > 0 && !provider.has_gpus {
             Some("it offers no GPU")
+        } else if options.image_services().next().is_some() && !provider.runs_service_images {
+            Some(
+                "it cannot run a service's image; use Docker or Kubernetes, or give the service a command",
+            )
+        } else if !options.services.is_empty()
+            && kind == ProviderKind::Native
+            && cfg!(target_os = "macos")
+        {
+            Some("Seatbelt has no loopback of its own for a service; start Docker")
         } else if is_walk_away && !provider.can_walk_away {
             Some("it runs on this machine, so a run there cannot be walked away from")
         } else if is_walk_away

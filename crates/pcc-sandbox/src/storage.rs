@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 use pcc_core::RunId;
 use pcc_core::error::{Context, Result};
 
+use pcc_core::sandbox_options::Options;
+
 use crate::agent_files::AgentFiles;
 use crate::provider::{Layout, RepoScope, Spec};
 
@@ -17,6 +19,8 @@ use crate::provider::GUEST_PATH;
 
 /// The folder in a sandbox that holds a link to the user's own agent.
 pub const AGENT_BIN: &str = "/pcc/kit/bin";
+/// The file beside that folder that has the user's global versions for mise.
+pub const MISE_FILE: &str = "mise.toml";
 const AGENT_DIR: &str = "/pcc/agent";
 
 /// The ids of the user that runs in a sandbox.
@@ -116,9 +120,10 @@ impl Storage {
         user: User,
         guest: &[u8],
         agent: Option<AgentFiles>,
+        options: &Options,
     ) -> Result<()> {
         self.write_folders(layout, user)
-            .and_then(|()| self.write_kit(layout, user, guest, agent))
+            .and_then(|()| self.write_kit(layout, user, guest, agent, options))
             .on_path("prepare", &self.0)
     }
 
@@ -152,6 +157,7 @@ impl Storage {
         user: User,
         guest: &[u8],
         agent: Option<AgentFiles>,
+        options: &Options,
     ) -> io::Result<()> {
         let kit = self.path("kit");
         if kit.exists() {
@@ -175,11 +181,10 @@ impl Storage {
             format!("agent:x:{gid}:\nroot:x:0:\n").as_bytes(),
             0o644,
         )?;
-        write_with_mode(
-            &kit.join("hosts"),
-            b"127.0.0.1 localhost sandbox\n::1 localhost\n",
-            0o644,
-        )?;
+        let services = options.service_names().join(" ");
+        let hosts = format!("127.0.0.1 localhost sandbox {services}\n::1 localhost\n");
+        write_with_mode(&kit.join("hosts"), hosts.as_bytes(), 0o644)?;
+        write_with_mode(&kit.join(MISE_FILE), crate::mise::global_versions().as_bytes(), 0o644)?;
         write_with_mode(&kit.join("empty"), b"", 0o644)?;
 
         let Some(agent) = agent else { return Ok(()) };

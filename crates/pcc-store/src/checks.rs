@@ -140,6 +140,7 @@ mod tests {
         let id = Oid::parse(&"a".repeat(40)).unwrap();
         let key = VerdictKey { tree: id.clone(), command: "make".into(), environment: "e".into() };
         let check = CheckResult {
+            failed_in_setup: false,
             command: "make".into(),
             commit: id,
             passed: true,

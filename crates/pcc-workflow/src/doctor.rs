@@ -13,16 +13,19 @@ use pcc_core::{ProviderKind, SessionName, units};
 use pcc_repo::failure_log::{self, Failure};
 use pcc_repo::project::Project;
 use pcc_repo::session::plan::{self, Naming};
+use pcc_repo::state::own_check;
 use pcc_repo::state::runs::{self, State};
 use pcc_run::prepare::preflight;
 use pcc_run::request::{self, ResolvedOptions};
-use pcc_run::{EventSink, RunOptions, probe};
+use pcc_run::{EventSink, RunOptions, environment, probe};
 use pcc_sandbox::selection::{ProviderPreferences, RunRequirements};
 use pcc_sandbox::{Location, RepoScope, catalogue, registry};
+use pcc_store::Store;
 use serde::Serialize;
 
 /// How long a background failure is shown. Without a limit, one old failure would be a warning for good.
 const MAX_FAILURE_AGE: SignedDuration = SignedDuration::from_hours(7 * 24);
+const MAX_PASS_AGE: SignedDuration = SignedDuration::from_hours(30 * 24);
 /// How many of the latest background failures are listed.
 const MAX_LISTED_FAILURES: usize = 5;
 
@@ -81,6 +84,10 @@ pub async fn doctor(dir: &Path, events: &EventSink) -> Result<Vec<Check>> {
             &project.state.join(failure_log::CURRENT_FILE),
             project.now(),
         ));
+    }
+
+    if let Some(project) = &project {
+        checks.push(Check::new("check", check_has_passed(project), Status::Warning));
     }
 
     for warning in settings.warnings() {
@@ -150,6 +157,30 @@ fn check_repository(project: &Project) -> Result<String> {
     Ok(format!("{}, with sessions in {}", plan.main_checkout.display(), plan.root.display()))
 }
 
+/// Fails unless each line of the project's check has lately passed in a sandbox.
+fn check_has_passed(project: &Project) -> Result<String> {
+    environment::committed(project)?;
+    let lines = own_check::shared_commands(project, &[]);
+    if lines.is_empty() {
+        return Err(Error::usage(
+            "none is set, so nothing shows that the project's tests can run in a sandbox",
+        )
+        .hint("run `git pcc init`"));
+    }
+    let store = Store::open_existing(&project.state)?;
+    for line in &lines {
+        let verdicts =
+            store.as_ref().map(|store| store.verdicts_of(line, MAX_PASS_AGE)).transpose()?;
+        if !verdicts.unwrap_or_default().iter().any(|verdict| verdict.passed) {
+            return Err(Error::usage(format!(
+                "`{line}` has not been seen to pass in a sandbox in the last 30 days"
+            ))
+            .hint("try it with `git pcc init`"));
+        }
+    }
+    Ok(format!("`{}` has been seen to pass in a sandbox", lines.join("` and `")))
+}
+
 /// Warns of what has lately failed in hooks and other processes that have no terminal. `failures` is oldest first.
 fn check_background_failures(
     mut failures: Vec<Failure>,
@@ -205,6 +236,7 @@ async fn check_providers(
     let records =
         project.map_or_else(|| runs_dir.join("remote"), |project| project.state.remote_dir());
     let scope = RepoScope {
+        outside_dir: runs_dir.join("outside"),
         runs_dir,
         records_dir: records,
         hidden_folders: Vec::new(),

@@ -17,6 +17,7 @@ pub mod configure;
 pub mod detached;
 pub mod doctor;
 pub mod github;
+pub mod init;
 pub mod interactive;
 pub mod land;
 pub mod plan;

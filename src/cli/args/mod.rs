@@ -63,6 +63,8 @@ pub enum Command {
     /// Add tasks to the backlog, and show, cancel, retry or pause them
     #[command(subcommand, disable_help_subcommand = true)]
     Task(TaskCommand),
+    /// Find the project's tools, dependencies and check, try them in a sandbox, and write .pcc.toml
+    Init(Box<InitArgs>),
     /// Have an agent split a goal into a task file, for you to edit
     Plan(Box<PlanArgs>),
     /// Run Claude Code here, or in a worktree of its own if this one is busy

@@ -9,6 +9,7 @@ use pcc_core::config::parse_pair;
 use pcc_core::error::Error;
 use pcc_core::network::{Mode, Rule};
 use pcc_core::{ProviderChoice, units};
+use pcc_repo::integration::secrets::is_variable_name;
 use pcc_run::RunOptions;
 
 use super::{BatchArgs, GrantArgs, session_names};
@@ -65,6 +66,18 @@ pub enum SandboxCommand {
         /// What to run instead of a shell
         #[arg(last = true)]
         command: Vec<OsString>,
+    },
+    /// Reach a server in a running sandbox from this machine's loopback
+    Forward {
+        /// A session's name, or a run's id
+        #[arg(add = session_names())]
+        name: String,
+        /// The server's port in the sandbox
+        #[arg(value_parser = clap::value_parser!(u16).range(1..))]
+        port: u16,
+        /// The port to listen on here [default: the same if it is free, else any]
+        #[arg(long, value_name = "PORT")]
+        local_port: Option<u16>,
     },
     /// Build the Docker image that sandboxes then use
     Image(ImageArgs),
@@ -173,9 +186,12 @@ pub struct SandboxOptions {
     /// auto, docker, native, docker-pool, docker-remote, kubernetes, e2b, daytona or cloudflare [default: auto]
     #[arg(long, help_heading = "Sandbox")]
     provider: Option<ProviderChoice>,
-    /// The image, set-up, variables and hosts of a template; or auto, or none
+    /// A template in place of the project's environment; or auto, or none
     #[arg(long, value_name = "NAME", help_heading = "Sandbox")]
     template: Option<String>,
+    /// Set a variable in the sandbox; it is stored, so use --secret for a secret
+    #[arg(long, value_name = "NAME=VALUE", value_parser = variable, help_heading = "Sandbox")]
+    env: Vec<(String, String)>,
     /// The memory limit [default: 4g]
     #[arg(long, value_name = "SIZE", value_parser = units::parse_size, help_heading = "Sandbox")]
     memory: Option<u64>,
@@ -200,14 +216,14 @@ pub struct SandboxOptions {
     /// The author email of its commits [default: yours]
     #[arg(long, value_name = "EMAIL", help_heading = "Sandbox")]
     git_email: Option<String>,
-    /// Accept a repository that uses LFS or another content filter, with its files as git stores them
+    /// Give the sandbox files under a content filter, such as git-crypt or LFS, as git stores them
     #[arg(long, help_heading = "Sandbox")]
     skip_filters: bool,
 
     /// none, allowlist or open (any public host) [default: allowlist]
     #[arg(long, value_name = "MODE", help_heading = "Network")]
     network: Option<Mode>,
-    /// Allow a host, host:port, *.domain, address range, or preset: npm, pypi, crates, go, github
+    /// Allow a host, host:port, *.domain, address range, or preset: npm, pypi, crates, go, maven, rubygems, github
     #[arg(long, value_name = "HOST", value_parser = hosts, help_heading = "Network")]
     allow_host: Vec<String>,
     /// Join the container to a Docker network, which no allowlist covers
@@ -223,6 +239,21 @@ pub struct SandboxOptions {
 
     #[command(flatten)]
     grants: GrantArgs,
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((name, value)) if is_variable_name(name) => Ok((name.to_owned(), value.to_owned())),
+        _ => Err("expected NAME=VALUE; --secret NAME passes a variable of this shell"),
+    }
+}
+
+fn platform(text: &str) -> Result<String, &'static str> {
+    match text.strip_prefix("linux/").unwrap_or(text) {
+        "amd64" | "x86_64" => Ok("linux/amd64".to_owned()),
+        "arm64" | "aarch64" => Ok("linux/arm64".to_owned()),
+        _ => Err("expected linux/amd64 or linux/arm64"),
+    }
 }
 
 pub(super) fn hosts(text: &str) -> Result<String, String> {
@@ -255,6 +286,7 @@ impl SandboxOptions {
         Ok(RunOptions {
             agent: None,
             template: self.template,
+            env: self.env.into_iter().collect(),
             budget: self.budget,
             allow_model: false,
             run_budget: self.run_budget,
@@ -319,6 +351,9 @@ pub struct ImageArgs {
     /// The Docker network for the build
     #[arg(long, value_name = "NAME")]
     pub docker_network: Option<String>,
+    /// Build for linux/amd64 or linux/arm64 [default: the engine's own]
+    #[arg(long, value_parser = platform)]
+    pub platform: Option<String>,
     /// Build every step again
     #[arg(long)]
     pub no_cache: bool,

@@ -4,7 +4,29 @@ use clap::{Args, Subcommand};
 use pcc_core::ProviderChoice;
 use pcc_repo::install::Shell;
 
+use super::SandboxOptions;
 use crate::cli::complete::setting_names;
+
+#[derive(Args)]
+#[command(
+    after_help = "--env, --allow-host and --docker-image become part of the environment. Those hosts are open only during set-up."
+)]
+pub struct InitArgs {
+    /// Do not ask before running and writing what was found
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Only show what was found
+    #[arg(long, conflicts_with = "yes")]
+    pub dry_run: bool,
+    /// The shell line that runs the tests; repeat for more [default: land.check, else a guess]
+    #[arg(long, value_name = "COMMAND")]
+    pub check: Vec<String>,
+    /// Replace the environment that .pcc.toml has with what is found now
+    #[arg(long)]
+    pub detect: bool,
+    #[command(flatten)]
+    pub options: SandboxOptions,
+}
 
 #[derive(Args)]
 pub struct PartsArgs {

@@ -11,6 +11,8 @@ pub const GROUPS: &[Group] = &[
     Group {
         title: "Hand over a backlog",
         examples: &[
+            "git pcc init",
+            "git pcc init --yes --check 'make test'",
             "git pcc work --task-file TODO.md --land --check 'pytest -q' --detach",
             "git pcc work --pr --budget 40",
             "git pcc task list",
@@ -47,6 +49,7 @@ pub const GROUPS: &[Group] = &[
             "git pcc sandbox unpause auth",
             "git pcc sandbox extend auth --by 30m",
             "git pcc sandbox shell auth -- git status",
+            "git pcc sandbox forward auth 3000",
             "git pcc sandbox image --build-arg PACKAGES=make",
         ],
     },

@@ -20,7 +20,7 @@ struct SharedObject {
 const SHARED_OBJECTS: [SharedObject; 10] = [
     SharedObject { name: "(stored task)", has: "next_command", lacks: None },
     SharedObject { name: "(run)", has: "start_commit", lacks: Some("state") },
-    SharedObject { name: "(check)", has: "passed", lacks: None },
+    SharedObject { name: "(check)", has: "passed", lacks: Some("environment") },
     SharedObject { name: "(error)", has: "message", lacks: None },
     SharedObject { name: "(forecast)", has: "resolvable", lacks: None },
     SharedObject { name: "(landing)", has: "archived", lacks: None },

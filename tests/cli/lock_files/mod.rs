@@ -1,8 +1,8 @@
 //! Tests how a landing regenerates conflicted lock files: `tools` with the real package managers, and `sandbox` with
 //! what surrounds them.
 
-mod project;
-mod registry;
+pub mod project;
+pub mod registry;
 mod sandbox;
 mod tools;
 

@@ -166,8 +166,11 @@ impl Project {
     #[track_caller]
     pub fn shell(&self, folder: &Path, script: &str) -> String {
         let home = tempfile::tempdir_in(&self.world.root).unwrap();
-        let variables =
-            format!("export PATH='{}':$PATH HOME='{}'", self.search_path, home.path().display());
+        let variables = format!(
+            "export PATH='{}':$PATH HOME='{}'; export XDG_CACHE_HOME=$HOME YARN_CACHE_FOLDER=$HOME/yarn",
+            self.search_path,
+            home.path().display()
+        );
         self.world.shell(folder, &format!("{variables}\n{script}"))
     }
 

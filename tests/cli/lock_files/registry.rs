@@ -1,11 +1,12 @@
 //! A registry on loopback, which serves the same packages to Cargo, to Python's and Node's tools, and to Go.
 
+use std::collections::BTreeMap;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha512};
+use sha2::{Digest, Sha256, Sha512};
 
 use crate::support::http::{Request, Response, Server};
 
@@ -17,7 +18,7 @@ out = io.BytesIO()
 with zipfile.ZipFile(out, "w") if kind == "zip" else tarfile.open(fileobj=out, mode="w") as archive:
     for name, text in zip(files[::2], files[1::2]):
         if kind == "zip":
-            archive.writestr(name, text)
+            archive.writestr(zipfile.ZipInfo(name), text)
         else:
             entry = tarfile.TarInfo(name)
             entry.size = len(text)
@@ -120,6 +121,8 @@ fn answer(request: &Request, releases: &[Release]) -> Option<Response> {
         ["wheels", name, version, file] if file.ends_with(".metadata") => {
             text(wheel_metadata(release(name, version)?))
         }
+        ["wheels", name, version, _] => binary(wheel(release(name, version)?)),
+        ["crates", name, version, "download"] => binary(crate_archive(release(name, version)?)),
         ["npm", name] => Response::new(200, "application/json", npm_document(&named(name)?, &url)),
         ["npm", name, "-", file] => {
             binary(npm_archive(release(name, file.strip_suffix(".tgz")?.rsplit_once('-')?.1)?))
@@ -137,23 +140,50 @@ fn binary(body: Vec<u8>) -> Response {
 }
 
 fn archive(arguments: &[&str]) -> Vec<u8> {
-    let output = Command::new("python3").args(["-c", ARCHIVE]).args(arguments).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    output.stdout
+    static ARCHIVES: Mutex<BTreeMap<String, Vec<u8>>> = Mutex::new(BTreeMap::new());
+    let pack = || {
+        let output =
+            Command::new("python3").args(["-c", ARCHIVE]).args(arguments).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        output.stdout
+    };
+    ARCHIVES.lock().unwrap().entry(arguments.join("\0")).or_insert_with(pack).clone()
+}
+
+fn sha256(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn crate_archive(Release { name, version, .. }: &Release) -> Vec<u8> {
+    let manifest = format!("[package]\nname = '{name}'\nversion = '{version}'\n");
+    let folder = format!("{name}-{version}");
+    archive(&[
+        "tgz",
+        &format!("{folder}/Cargo.toml"),
+        &manifest,
+        &format!("{folder}/src/lib.rs"),
+        "",
+    ])
+}
+
+fn wheel(release: &Release) -> Vec<u8> {
+    let folder = format!("{}-{}.dist-info", release.name, release.version);
+    let [metadata, wheel, record] =
+        ["METADATA", "WHEEL", "RECORD"].map(|file| format!("{folder}/{file}"));
+    let description = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n";
+    archive(&["zip", &metadata, &wheel_metadata(release), &wheel, description, &record, ""])
 }
 
 fn cargo_index_line(release: &Release) -> String {
     let dependency = |it: &Requirement| json!({ "name": it.name, "req": it.range(", "), "features": [], "optional": false, "default_features": true });
     let deps: Vec<_> = release.requirements.iter().map(dependency).collect();
-    let line = json!({ "name": release.name, "vers": release.version, "deps": deps, "cksum": "0".repeat(64), "features": {} });
+    let line = json!({ "name": release.name, "vers": release.version, "deps": deps, "cksum": sha256(&crate_archive(release)), "features": {} });
     format!("{line}\n")
 }
 
-fn wheel_link(Release { name, version, .. }: &Release) -> String {
+fn wheel_link(release @ Release { name, version, .. }: &Release) -> String {
     let file = format!("{name}-{version}-py3-none-any.whl");
-    // No wheel is ever downloaded, but uv takes files with one hash for the same file.
-    let hash: String =
-        Sha512::digest(&file)[..32].iter().map(|byte| format!("{byte:02x}")).collect();
+    let hash = sha256(&wheel(release));
     format!(
         "<a href=\"/wheels/{name}/{version}/{file}#sha256={hash}\" data-core-metadata=\"true\">{file}</a>\n"
     )
@@ -170,20 +200,12 @@ fn wheel_metadata(Release { name, version, requirements }: &Release) -> String {
 
 /// Every package has an install script, which tells the registry that it has run.
 fn npm_manifest(Release { name, version, requirements }: &Release) -> Value {
-    let scripts = json!({ "postinstall": "curl \"${npm_config_registry%/}/script-has-run\"" });
+    let scripts = json!({ "postinstall": "curl \"$npm_config_registry/script-has-run\" || true" });
     json!({ "name": name, "version": version, "dependencies": npm_dependencies(requirements), "scripts": scripts })
 }
 
 fn npm_archive(release: &Release) -> Vec<u8> {
-    static ARCHIVES: Mutex<Vec<(Value, Vec<u8>)>> = Mutex::new(Vec::new());
-    let manifest = npm_manifest(release);
-    let mut archives = ARCHIVES.lock().unwrap();
-    if let Some((_, bytes)) = archives.iter().find(|(known, _)| *known == manifest) {
-        return bytes.clone();
-    }
-    let bytes = archive(&["tgz", "package/package.json", &manifest.to_string()]);
-    archives.push((manifest, bytes.clone()));
-    bytes
+    archive(&["tgz", "package/package.json", &npm_manifest(release).to_string()])
 }
 
 fn npm_document(releases: &[&Release], url: &str) -> Value {

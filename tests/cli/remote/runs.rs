@@ -147,3 +147,20 @@ fn a_template_a_check_and_a_submodule_work_as_they_do_here(
     assert_eq!(world.show("main:out.txt"), "ready\nhello");
     world.assert_no_leftovers(service);
 }
+
+on_remote_providers!([kubernetes, docker_remote] a_service_can_be_an_image);
+
+fn a_service_can_be_an_image(world: World, service: &ProviderService) {
+    crate::environment::images::try_image_services(&world);
+    world.assert_no_leftovers(service);
+}
+
+on_remote_providers!([kubernetes, docker_remote, docker_pool, e2b, daytona, cloudflare] a_service_can_be_a_command);
+
+fn a_service_can_be_a_command(world: World, _: &ProviderService) {
+    let command = crate::environment::services::GREETER;
+    let settings =
+        format!("[environment.services.db]\nport = 7000\ncommand = \"\"\"{command}\"\"\"\n");
+    crate::environment::approve(&world, &settings);
+    world.sh(&[], "bash -c 'cat </dev/tcp/127.0.0.1/7000' | grep -q hello").exits(0);
+}

@@ -11,6 +11,8 @@ use crate::terminal::excerpt;
 
 /// The name of the settings file at the root of a repository.
 pub const COMMITTED_FILE: &str = ".pcc.toml";
+/// The table that describes the project's sandboxes. Its keys are not settings, and apply only as a whole.
+pub const ENVIRONMENT_TABLE: &str = "environment";
 /// The most values that a file may have. Without a limit, a small file could be costly: each value of a list repeats
 /// its key, and each unknown key is compared with every known one.
 const MAX_VALUES: usize = 1000;
@@ -21,6 +23,8 @@ const MAX_KEY_BYTES: usize = 200;
 pub struct CommittedSettings {
     /// The dotted keys and their values as text. A list has one entry for each of its values.
     pub(super) entries: Vec<(String, String)>,
+    /// The value of [`ENVIRONMENT_TABLE`], as it was written. Its values are among the entries too.
+    environment: Option<toml::Value>,
     /// Whether the user has approved the entries that need it.
     pub is_approved: bool,
 }
@@ -45,7 +49,8 @@ impl CommittedSettings {
 
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let table: toml::Table = decode::toml(bytes).map_err(Error::usage)?;
-        let mut file = Self::default();
+        let mut file =
+            Self { environment: table.get(ENVIRONMENT_TABLE).cloned(), ..Self::default() };
         for (name, value) in table {
             file.add_entries(name, value)?;
         }
@@ -87,10 +92,12 @@ impl CommittedSettings {
     }
 
     /// Returns the entries that apply only once the user has approved exactly these.
-    pub fn entries_needing_approval(&self) -> Vec<(&'static str, &str)> {
+    pub fn entries_needing_approval(&self) -> Vec<(&str, &str)> {
         let mut entries = Vec::new();
         for (name, value) in &self.entries {
-            if let Some(key) = KeyInfo::named(name)
+            if is_in_environment(name) {
+                entries.push((name.as_str(), value.as_str()));
+            } else if let Some(key) = KeyInfo::named(name)
                 && key.needs_approval(value)
             {
                 entries.push((key.name, value.as_str()));
@@ -99,10 +106,21 @@ impl CommittedSettings {
         entries
     }
 
+    /// Returns the table `[environment]`, unless it still needs approval. An empty one needs none.
+    pub fn environment(&self) -> Option<&toml::Value> {
+        let is_empty = !self.entries.iter().any(|(name, _)| is_in_environment(name));
+        self.environment.as_ref().filter(|_| self.is_approved || is_empty)
+    }
+
     /// Returns the values of a setting, without those that still need approval.
     pub(super) fn values(&self, key: KeyInfo) -> Vec<String> {
         let named = self.entries.iter().filter(|(name, _)| name.eq_ignore_ascii_case(key.name));
         let values = named.map(|(_, value)| value.clone());
         values.filter(|value| self.is_approved || !key.needs_approval(value)).collect()
     }
+}
+
+/// Whether a dotted key is the table `[environment]`, or lies in it.
+pub(super) fn is_in_environment(key: &str) -> bool {
+    key.split('.').next() == Some(ENVIRONMENT_TABLE)
 }

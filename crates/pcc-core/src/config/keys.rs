@@ -270,6 +270,7 @@ keys! {
     SANDBOX_MAX_CONCURRENT = "sandbox.maxConcurrent", Count, Some("4"), NeededToRaise;
     SANDBOX_TEMPLATE = "sandbox.template", Text, None, Needed;
     DOCKER_IMAGE = "docker.image", Text, None, Needed;
+    DOCKER_STOCK_IMAGE = "docker.stockImage", Text, Some("buildpack-deps:trixie"), Needed;
     DOCKER_NETWORK = "docker.network", Text, None, Needed;
     DOCKER_RUNTIME = "docker.runtime", Text, None, Needed;
     DOCKER_RUST_IMAGE = "docker.rustImage", Text, None, Needed;
@@ -298,6 +299,7 @@ keys! {
     CLOUDFLARE_URL = "cloudflare.url", Address, None, Needed;
     AGENT_MODEL = "agent.model", Text, None, NotNeeded;
     AGENT_PATH = "agent.path", Path, None, Needed;
+    AGENT_PACKAGE_INDEX = "agent.packageIndex", Address, Some("https://pypi.org/simple"), Needed;
     AGENT_NAME = "agent.name", Text, Some("claude"), NeededExcept(&["claude"]);
     AGENT_CARRY = "agent.carry", Names, None, Needed;
     AGENT_STALL_TIMEOUT = "agent.stallTimeout", Time, Some("10m"), Needed;

@@ -8,7 +8,8 @@ mod values;
 
 use std::fmt::Display;
 
-pub use committed::{COMMITTED_FILE, CommittedSettings};
+use committed::is_in_environment;
+pub use committed::{COMMITTED_FILE, CommittedSettings, ENVIRONMENT_TABLE};
 pub use keys::*;
 pub use values::{parse_boolean, parse_pair, parse_path};
 
@@ -155,12 +156,14 @@ impl Settings {
 
         if let Ok(file) = &self.committed {
             for (name, _) in &file.entries {
-                if KeyInfo::named(name).is_none() {
+                if KeyInfo::named(name).is_none() && !is_in_environment(name) {
                     warnings.push(unknown_key_warning("in .pcc.toml,", "", name));
                 }
             }
-            let mut ignored: Vec<&str> =
-                file.entries_needing_approval().iter().map(|(name, _)| *name).collect();
+            let mut ignored = Vec::new();
+            for (name, _) in file.entries_needing_approval() {
+                ignored.push(if is_in_environment(name) { "[environment]" } else { name });
+            }
             ignored.dedup();
             if !file.is_approved && !ignored.is_empty() {
                 warnings.push(format!(

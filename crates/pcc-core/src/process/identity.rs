@@ -48,9 +48,16 @@ impl ProcessId {
         Self::of(ancestors.find(|pid| !is_wrapper(*pid)).unwrap_or(parent))
     }
 
-    /// Whether `ticks` is the process's start time, as Linux counts it.
-    pub fn has_start_time(&self, ticks: &str) -> bool {
-        ticks.parse() == Ok(self.started)
+    /// Whether this is the process's start time as Claude Code writes it: in clock ticks on Linux, and elsewhere as
+    /// `ps` prints a date in UTC.
+    pub fn has_start_time(&self, text: &str) -> bool {
+        let seconds_of_date = || {
+            let words: Vec<_> = text.split_whitespace().collect();
+            let date =
+                jiff::civil::DateTime::strptime("%a %b %d %H:%M:%S %Y", words.join(" ")).ok()?;
+            u64::try_from(jiff::tz::Offset::UTC.to_timestamp(date).ok()?.as_second()).ok()
+        };
+        text.parse().ok().or_else(seconds_of_date) == Some(self.started)
     }
 
     /// Whether the process's program has this name.
@@ -108,6 +115,14 @@ pub fn working_directories() -> Vec<(u32, std::path::PathBuf)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_start_time_is_read_as_ticks_and_as_a_macs_date() {
+        let process = ProcessId { started: 1_785_949_644, ..ProcessId::current().unwrap() };
+        assert!(process.has_start_time("1785949644"));
+        assert!(process.has_start_time("Wed Aug  5 17:07:24 2026"));
+        assert!(!process.has_start_time("Wed Aug  5 17:07:25 2026"));
+    }
 
     #[test]
     fn a_reused_id_or_another_boot_is_dead_and_another_container_is_unknown() {

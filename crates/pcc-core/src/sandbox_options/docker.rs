@@ -10,6 +10,8 @@ use crate::StoredPath;
 #[serde(default)]
 pub struct Options {
     pub image: Option<String>,
+    /// The image to use if none is named or built, and the engine cannot use the host's tools.
+    pub stock_image: Option<String>,
     pub network: Option<String>,
     pub runtime: Option<String>,
     /// The image that compiles the guest for an engine of another system or processor.

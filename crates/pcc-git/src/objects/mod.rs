@@ -6,6 +6,7 @@
 mod changes;
 mod diffstat;
 mod import;
+mod lfs;
 mod pack;
 mod partial_clone;
 mod read;
@@ -18,6 +19,7 @@ pub use changes::Change;
 pub(crate) use changes::ListingLimit;
 pub use diffstat::FileChange;
 pub use import::{IncomingPack, import_limit_error};
+pub use lfs::LfsId;
 pub(crate) use read::missing_object;
 pub(crate) use reader::ObjectReader;
 pub(crate) use tree::{EXECUTABLE_FILE, REGULAR_FILE, TREE};

@@ -41,7 +41,26 @@ impl Repo {
             None => Err(unexpected_output("git cat-file has no output")),
         };
         git.wait().or_log("cannot wait for git cat-file");
-        found
+        let mut found = found?;
+        if self.has_lfs_store() {
+            found.extend(self.find_secrets_in_lfs(objects, secrets)?);
+        }
+        Ok(found)
+    }
+
+    /// Searches what those of the objects that are pointers of Git LFS point to, since a push publishes that too.
+    fn find_secrets_in_lfs(
+        &self,
+        objects: &[&Oid],
+        secrets: &Redactor,
+    ) -> Result<Vec<(usize, String)>> {
+        let mut found = Vec::new();
+        for (position, id) in self.lfs_pointers(objects)? {
+            let Some(path) = self.lfs_object(&id) else { continue };
+            let names = std::fs::File::open(&path).and_then(|file| secrets_in(file, secrets));
+            found.extend(names.on_path("read", &path)?.into_iter().map(|name| (position, name)));
+        }
+        Ok(found)
     }
 }
 
@@ -52,7 +71,6 @@ fn search_batch(
     secrets: &Redactor,
 ) -> io::Result<Vec<(usize, String)>> {
     let mut found = Vec::new();
-    let mut buffer = vec![0; 1 << 16];
     for position in 0..count {
         let mut header = String::new();
         output.read_line(&mut header)?;
@@ -62,14 +80,21 @@ fn search_batch(
 
         // A newline follows the content.
         let mut object = output.by_ref().take(size + 1);
-        let mut scanner = secrets.stream();
-        while let length @ 1.. = object.read(&mut buffer)? {
-            scanner.push(&buffer[..length]);
-        }
+        let names = secrets_in(&mut object, secrets)?;
         if object.limit() > 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
-        found.extend(scanner.found.into_iter().map(|name| (position, name)));
+        found.extend(names.into_iter().map(|name| (position, name)));
     }
     Ok(found)
+}
+
+/// Returns the names of the secrets that some content holds.
+fn secrets_in(mut content: impl Read, secrets: &Redactor) -> io::Result<Vec<String>> {
+    let mut scanner = secrets.stream();
+    let mut buffer = [0; 1 << 14];
+    while let length @ 1.. = content.read(&mut buffer)? {
+        scanner.push(&buffer[..length]);
+    }
+    Ok(scanner.found.into_iter().collect())
 }

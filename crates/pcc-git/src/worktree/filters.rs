@@ -5,20 +5,54 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use pcc_core::Oid;
-use pcc_core::error::Result;
+use pcc_core::error::{Error, Result};
 
 use crate::command::{fields, path_from_bytes, path_list, records};
+use crate::objects::{LfsId, TreeEntry};
 use crate::repo::{Repo, TemporaryIndex};
 
 impl Repo {
     /// Returns the content filters that these `.gitattributes` blobs ask for and that would really change files.
     pub fn filters_in_use(&self, attribute_files: &[&Oid]) -> Result<BTreeSet<String>> {
-        let mut texts = self.read_blobs(attribute_files.iter().copied())?;
-        texts.extend(fs::read(self.common_dir.join("info/attributes")));
+        Ok(self.filters_named_in(&self.read_blobs(attribute_files.iter().copied())?))
+    }
 
+    /// Returns those that the repository's `info/attributes` asks for.
+    pub fn uncommitted_filters(&self) -> BTreeSet<String> {
+        self.filters_named_in(&Vec::from_iter(fs::read(self.common_dir.join("info/attributes"))))
+    }
+
+    /// Returns the files of a commit that Git LFS stores, each with its object.
+    pub fn lfs_files(&self, commit: &Oid) -> Result<Vec<(PathBuf, LfsId)>> {
+        let files = self.tree_entries(commit, TreeEntry::is_file)?;
+        let index = self.empty_index(self.git_dir(), None)?;
+        index.read_tree(commit)?;
+        let paths: Vec<&Path> = files.iter().map(|file| &*file.path).collect();
+        let filters = filters_of(&index, &paths)?;
+        let stored: Vec<_> =
+            files.iter().zip(filters).filter(|(_, (_, filter))| filter == "lfs").collect();
+        let pointers =
+            self.lfs_pointers(&stored.iter().map(|(file, _)| &file.id).collect::<Vec<_>>())?;
+        Ok(pointers
+            .into_iter()
+            .map(|(position, id)| (stored[position].0.path.clone(), id))
+            .collect())
+    }
+
+    /// Has the user's Git LFS fetch a commit's objects from the usual remote.
+    pub fn fetch_lfs_objects(&self, commit: &Oid) -> Result<()> {
+        let remotes = self.config.remotes();
+        let remote = remotes.iter().find(|name| **name == "origin").or(remotes.first());
+        let remote = remote.ok_or_else(|| Error::environment("the repository has no remote"))?;
+        let fetch =
+            self.user_git(&self.main_checkout(), &["lfs", "fetch", "--", remote, commit.as_str()]);
+        fetch.env("GIT_TERMINAL_PROMPT", "0").run()
+    }
+
+    fn filters_named_in(&self, texts: &[Vec<u8>]) -> BTreeSet<String> {
         let configured = self.config.filter_names();
         let mut in_use = BTreeSet::new();
-        for text in &texts {
+        for text in texts {
             let text = String::from_utf8_lossy(text);
             let rules = text.lines().filter(|line| !line.trim_start().starts_with('#'));
             for word in rules.flat_map(str::split_whitespace) {
@@ -29,7 +63,7 @@ impl Repo {
                 }
             }
         }
-        Ok(in_use)
+        in_use
     }
 
     /// Finds one of a commit's files that the user's global attributes, or the system's, put through a configured
@@ -61,17 +95,9 @@ impl Repo {
         index: &TemporaryIndex,
         paths: &[&Path],
     ) -> Result<Vec<(PathBuf, String)>> {
-        let check_attr = index.git(&["check-attr", "--cached", "-z", "--stdin", "filter"]);
-        let answers = check_attr.input(path_list(paths)).bytes()?;
-
         let configured = self.config.filter_names();
-        let mut filtered = Vec::new();
-        for [path, _attribute, filter] in fields(&answers).as_chunks().0 {
-            let filter = String::from_utf8_lossy(filter);
-            if configured.contains(&*filter) {
-                filtered.push((path_from_bytes(path), filter.into_owned()));
-            }
-        }
+        let mut filtered = filters_of(index, paths)?;
+        filtered.retain(|(_, filter)| configured.contains(filter.as_str()));
         Ok(filtered)
     }
 
@@ -95,4 +121,15 @@ impl Repo {
         }
         Ok(files)
     }
+}
+
+/// Returns each path with the value of its attribute `filter`, going by the attributes in an index.
+fn filters_of(index: &TemporaryIndex, paths: &[&Path]) -> Result<Vec<(PathBuf, String)>> {
+    let check_attr = index.git(&["check-attr", "--cached", "-z", "--stdin", "filter"]);
+    let answers = check_attr.input(path_list(paths)).bytes()?;
+    let mut filters = Vec::new();
+    for [path, _attribute, filter] in fields(&answers).as_chunks().0 {
+        filters.push((path_from_bytes(path), String::from_utf8_lossy(filter).into_owned()));
+    }
+    Ok(filters)
 }

@@ -39,7 +39,13 @@ impl Repo {
             .arg(path)
             .arg(branch)
             .run()?;
-        self.git_dir_of(path)
+        let git_dir = self.git_dir_of(path)?;
+        // git-crypt looks for its keys in the worktree's own git directory.
+        if self.common_dir.join("git-crypt").is_dir() {
+            let link = git_dir.join("git-crypt");
+            std::os::unix::fs::symlink("../../git-crypt", &link).on_path("create", &link)?;
+        }
+        Ok(git_dir)
     }
 
     /// Returns a linked worktree's own git directory.

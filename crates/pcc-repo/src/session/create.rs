@@ -127,6 +127,13 @@ impl ReservedSession {
                 Ok(count) => copied_files = count,
                 Err(error) => problems.push(error),
             }
+            // Such hooks run scripts of the worktree, which a sandbox may have written.
+            if !is_sandboxed {
+                match WorktreeTemplate::copy_ignored_hooks(project, &source, worktree) {
+                    Ok(count) => copied_files += count,
+                    Err(error) => problems.push(error),
+                }
+            }
         }
 
         let hook_passed = repo.run_post_checkout_hook(worktree, &self.plan.start)?;

@@ -12,4 +12,5 @@ pub mod salvage;
 pub mod start;
 pub mod stop;
 pub mod sweep;
+mod virtualenv;
 pub mod worktree_template;

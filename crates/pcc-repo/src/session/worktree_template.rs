@@ -9,6 +9,7 @@ use pcc_core::process::{Process, bounded};
 use pcc_core::{config, decode, files};
 use pcc_git::WorktreePaths;
 
+use super::virtualenv;
 use crate::project::Project;
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
@@ -83,7 +84,24 @@ impl WorktreeTemplate {
                 && WorktreePaths::discover(dir)
                     .is_some_and(|found| found.common_dir == project.repo.common_dir())
         };
-        paths.iter().map(|path| files::copy_into(source, worktree, path, is_worktree)).sum()
+        let copied = paths.iter().map(|path| files::copy_into(source, worktree, path, is_worktree));
+        let count = copied.sum::<Result<usize>>()?;
+        virtualenv::repoint_all(source, worktree, &paths)?;
+        Ok(count)
+    }
+
+    /// Copies the hooks of a manager such as husky, which keeps them in an ignored folder of the checkout. Without them
+    /// git would silently run no hook in the worktree. Returns how many files it copied.
+    pub fn copy_ignored_hooks(project: &Project, source: &Path, worktree: &Path) -> Result<usize> {
+        let Some(folder) = project.repo.user_hooks_path() else { return Ok(0) };
+        let folder = folder.trim_start_matches("./").trim_end_matches('/');
+        if !pcc_core::is_safe_relative_path(Path::new(folder)) || !source.join(folder).is_dir() {
+            return Ok(0);
+        }
+        let mut ignored = project.repo.ignored_matching(source, &format!("/{folder}/\n"))?;
+        ignored.sort();
+        ignored.dedup_by(|inner, outer| inner.starts_with(outer));
+        ignored.iter().map(|path| files::copy_into(source, worktree, path, |_| false)).sum()
     }
 
     pub fn has_commands(&self) -> bool {

@@ -28,6 +28,9 @@ pub struct Manifest {
     /// Whether the user has accepted that content filters do not run inside.
     #[serde(default)]
     pub skips_filters: bool,
+    /// Whether the repository or a submodule has files in Git LFS, which the sandbox is to get.
+    #[serde(default)]
+    pub uses_lfs: bool,
     pub submodules: Vec<Submodule>,
     pub identity: Identity,
     pub options: sandbox_options::Options,

@@ -35,6 +35,7 @@ pub(super) fn digest(prepared: &Prepared, provider: &dyn Provider) -> String {
         "image": provider.image_id(),
         "host_programs": HOST_PROGRAMS.map(|folder| pcc_core::files::modified(Path::new(folder))),
         "template": resolved.template,
+        "env": prepared.request.options.env,
         "network": format!("{:?}", resolved.policy),
         "grants": prepared.request.options.grants,
         "timeout": resolved.timeout,

@@ -77,9 +77,13 @@ pub async fn run_check(
     };
 
     let began = Instant::now();
+    let mut failed_in_setup = false;
     let verdict = match with_sandbox(&shared_project, &request, &check_events, &mut check_run).await
     {
-        Err(StartError::Setup(error)) => Ok(Verdict::Aborted(error.with_next_step())),
+        Err(StartError::Setup(error)) => {
+            failed_in_setup = true;
+            Ok(Verdict::Aborted(error.with_next_step()))
+        }
         verdict => verdict.map_err(StartError::into_error),
     };
     check_events.finish();
@@ -113,6 +117,7 @@ pub async fn run_check(
         duration_ms: began.elapsed().as_millis() as u64,
         output: String::new(),
         reused: false,
+        failed_in_setup,
         failures: check_run.earlier_failures,
     };
     if !result.passed {

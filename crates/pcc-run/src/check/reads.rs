@@ -138,7 +138,11 @@ fn shapes_the_sandbox(path: &Path) -> bool {
 /// so this fails if they had the whole checkout before them.
 fn files_read_by_setup(template: &Template) -> Result<GlobSet> {
     let setup_sees_all = !template.setup.is_empty() && template.inputs.is_empty();
-    if setup_sees_all || !template.finish.is_empty() {
+    if setup_sees_all
+        || !template.finish.is_empty()
+        || !template.build.is_empty()
+        || !template.services.is_empty()
+    {
         let message = format!("the set-up of {} may have read any file", template.name);
         return Err(Error::environment(message));
     }

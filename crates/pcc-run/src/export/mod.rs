@@ -129,8 +129,8 @@ impl Run {
     ) -> Result<()> {
         let mut incoming = self.incoming_pack(sandbox_repo, vec![commit.clone()])?;
         incoming.known.extend(previous);
-        let pack =
-            self.receive_pack(&self.git_for_packing(channel, sandbox_repo), &incoming).await?;
+        let git = self.git_for_packing(channel, sandbox_repo);
+        let pack = self.receive_pack(&git, sandbox_repo, &incoming).await?;
         let dir = self.folder.dir().clone();
         let repo = sandbox_repo.host.clone();
         let given = sandbox_repo.given_commits.clone();
@@ -256,13 +256,21 @@ impl Run {
         sandbox_repo: &SandboxRepo,
         incoming: IncomingPack,
     ) -> Result<()> {
-        let pack = self.receive_pack(git, &incoming).await?;
+        let pack = self.receive_pack(git, sandbox_repo, &incoming).await?;
         let repo = sandbox_repo.host.clone();
         blocking(move || repo.import_pack(&pack, &incoming)).await
     }
 
     /// Has the sandbox pack the commits into a file on the host, and returns that. The pack has not been checked yet.
-    async fn receive_pack(&self, git: &SandboxGit<'_>, incoming: &IncomingPack) -> Result<PathBuf> {
+    async fn receive_pack(
+        &self,
+        git: &SandboxGit<'_>,
+        sandbox_repo: &SandboxRepo,
+        incoming: &IncomingPack,
+    ) -> Result<PathBuf> {
+        if self.manifest.uses_lfs {
+            self.import_lfs_objects(git.channel, sandbox_repo).await?;
+        }
         let path = self.folder.path().join("incoming.pack");
         let file = tokio::fs::File::create(&path).await.on_path("create", &path)?;
         let file = BufWriter::with_capacity(1 << 18, file);

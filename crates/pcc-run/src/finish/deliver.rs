@@ -1,10 +1,12 @@
 //! Puts imported work on the session's branch and into its worktree, or else on a branch beside it.
 //! Doing this twice is harmless, so a run that was killed halfway can be finished later.
 
+use std::path::PathBuf;
+
 use crate::export::side_branch;
 use pcc_core::error::{Error, OrLog, Result};
 use pcc_core::{ChangedTest, ClaimConflict, KeptRef, Oid, RunReport};
-use pcc_git::{Change, GITLINK, ReflogEntry, Repo};
+use pcc_git::{Change, GITLINK, LfsId, ReflogEntry, Repo};
 use pcc_repo::coordination::claims::enforce;
 use pcc_repo::integration::{changed_tests, sensitive_paths};
 use pcc_repo::oplog::{self, BranchMove, Kind, Record};
@@ -68,6 +70,9 @@ pub fn deliver(
         if !manifest.skips_filters {
             refuse_unfiltered(repo, tip, &changes)?;
         }
+        if manifest.uses_lfs {
+            refuse_dangling_pointers(repo, tip, &changes)?;
+        }
         let changes = if from == *base { changes } else { repo.changes(&from, tip)? };
         advance_branch(project, manifest, &from, tip, &changes)
     });
@@ -126,6 +131,19 @@ fn refuse_unfiltered(repo: &Repo, tip: &Oid, changes: &[Change]) -> Result<()> {
         path.display()
     ))
     .hint("take its files with `git restore --source` and commit them yourself, which runs the filter"))
+}
+
+/// Fails if a written file points to an object of Git LFS that did not come back, since nobody could check it out.
+fn refuse_dangling_pointers(repo: &Repo, tip: &Oid, changes: &[Change]) -> Result<()> {
+    let is_dangling = |(path, id): &(PathBuf, LfsId)| {
+        repo.lfs_object(id).is_none() && changes.iter().any(|change| change.path == *path)
+    };
+    let Some((path, _)) = repo.lfs_files(tip)?.into_iter().find(is_dangling) else { return Ok(()) };
+    Err(Error::environment(format!(
+        "the run committed {} as a pointer of Git LFS, without content that has its hash",
+        path.display()
+    ))
+    .hint("run `git lfs fetch --all` if the server has it, or else restore that file before you merge"))
 }
 
 /// Lists the changes, unless their files exceed `max_bytes` in all. A small pack can name one large file a million

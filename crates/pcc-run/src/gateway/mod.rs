@@ -54,6 +54,10 @@ type Body = UnsyncBoxBody<Bytes, Box<dyn std::error::Error + Send + Sync>>;
 /// Everything that a [`Gateway`] is made from.
 pub struct GatewayConfig {
     pub policy: Policy,
+    /// The hosts that are allowed besides, until set-up is over.
+    pub setup_rules: Vec<Rule>,
+    /// The host names that stand for the sandbox's own loopback.
+    pub service_names: Vec<String>,
     pub access: Option<ModelAccess>,
     /// Whether the agent's hooks and MCP client get a port to call.
     pub serves_agent_rpc: bool,
@@ -81,8 +85,9 @@ pub struct Gateway {
     merges: Option<Arc<MergeService>>,
     /// The hosts that the user allowed, and a subscription's model API.
     policy: Policy,
-    /// The user's hosts alone. These apply until the agent starts, and so to a template's set-up.
+    /// The user's hosts and those for set-up. These apply until the program starts.
     setup_policy: Policy,
+    service_names: Vec<String>,
     is_setup_over: AtomicBool,
     /// The path at which Claude Code reports a subscription's spending. It is random, as a placeholder key is.
     telemetry_path: String,
@@ -97,9 +102,19 @@ pub struct Gateway {
 
 impl Gateway {
     pub fn new(config: GatewayConfig) -> Result<Arc<Self>> {
-        let GatewayConfig { mut policy, access, serves_agent_rpc, merges, granted, budget, events } =
-            config;
-        let setup_policy = policy.clone();
+        let GatewayConfig {
+            mut policy,
+            setup_rules,
+            service_names,
+            access,
+            serves_agent_rpc,
+            merges,
+            granted,
+            budget,
+            events,
+        } = config;
+        let mut setup_policy = policy.clone();
+        setup_policy.rules.extend(setup_rules);
         if let Some((host, port)) = access.as_ref().and_then(subscription::api_address) {
             policy.rules.push(Rule::for_model_api(host, port));
         }
@@ -134,6 +149,7 @@ impl Gateway {
             merges,
             policy,
             setup_policy,
+            service_names,
             is_setup_over: AtomicBool::new(false),
             telemetry_path: format!("/{}/logs", uuid::Uuid::new_v4().simple()),
             access,
@@ -145,7 +161,7 @@ impl Gateway {
         }))
     }
 
-    /// Opens the way to a subscription's model API, now that set-up is over.
+    /// Closes the hosts that only set-up may reach, and opens the way to a subscription's model API.
     pub fn end_setup(&self) {
         self.is_setup_over.store(true, Relaxed);
     }
@@ -204,12 +220,16 @@ impl Gateway {
             return Vec::new();
         }
         let proxy = format!("http://127.0.0.1:{}", self.port);
-        let no_proxy = if self.policy.allows_every_loopback_port() {
+        let mut no_proxy = if self.policy.allows_every_loopback_port() {
             let own_ports = std::iter::once(&self.port).chain(&self.registry_ports);
             own_ports.map(|port| format!("127.0.0.1:{port}")).collect::<Vec<_>>().join(",")
         } else {
             "localhost,127.0.0.1,::1".to_owned()
         };
+
+        for name in &self.service_names {
+            no_proxy += &format!(",{name}");
+        }
 
         let mut env = Vec::new();
         for (name, value) in
@@ -252,7 +272,8 @@ impl Gateway {
         if sees_host {
             return Ok(());
         }
-        for port in self.policy.loopback_ports() {
+        let ports = [&self.policy, &self.setup_policy].map(Policy::loopback_ports).concat();
+        for port in std::collections::BTreeSet::from_iter(ports) {
             if let Err(error) = channel.listen(port).await {
                 self.events
                     .warn(format!("{error}; reach it through the proxy in HTTP_PROXY instead"));

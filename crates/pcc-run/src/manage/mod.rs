@@ -4,6 +4,7 @@
 pub mod collect;
 pub mod control;
 pub mod download;
+pub mod forward;
 pub mod recovery;
 pub mod shell;
 

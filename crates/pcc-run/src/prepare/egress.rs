@@ -24,6 +24,9 @@ pub fn for_walk_away_run(
     if granted.ssh.is_some() || !granted.registry_proxies.is_empty() {
         return Err(needs_the_host("an SSH key or a registry's token"));
     }
+    if resolved.sandbox.services.iter().any(|service| service.image.is_none()) {
+        return Err(needs_the_host("a service that is a command"));
+    }
     if resolved.policy.mode == Mode::Open {
         return Err(needs_the_host("--network open"));
     }

@@ -22,7 +22,6 @@ use pcc_repo::integration::secrets;
 use pcc_repo::project::Project;
 use pcc_repo::session::plan::{self, Naming, SessionPlan};
 use pcc_repo::session::start;
-use pcc_repo::state::manifest::Submodule;
 use pcc_repo::state::sessions::Sessions;
 use pcc_repo::state::{runs, tracked_branch};
 use pcc_repo::views::stats;
@@ -32,11 +31,11 @@ use pcc_sandbox::{Egress, Provider};
 
 use crate::budget::{Account, BudgetTracker, RemainingBudget, Spender};
 use crate::conversation::{self, SavedConversation};
+use crate::environment;
 use crate::events::EventSink;
 use crate::gateway::{Gateway, GatewayConfig, GrantedAccess, MergeService};
 use crate::request::{Request, ResolvedOptions, Task};
 use crate::run::{max_import_bytes, repo_scope};
-use crate::templates;
 
 pub use own_check::check_list;
 pub(crate) use own_check::record_own_check;
@@ -66,7 +65,7 @@ pub struct Prepared {
     remaining_budget: Option<RemainingBudget>,
     id: RunId,
     identity: Identity,
-    submodules: Vec<Submodule>,
+    contents: preflight::Contents,
     upstream: Option<(RefName, Oid)>,
 }
 
@@ -119,6 +118,8 @@ pub async fn prepare(
     let carried = if is_claude { files_to_carry(project, &request)? } else { Vec::new() };
     let gateway = Gateway::new(GatewayConfig {
         policy: resolved.policy.clone(),
+        setup_rules: resolved.setup_rules.clone(),
+        service_names: resolved.sandbox.service_names().into_iter().map(str::to_owned).collect(),
         access,
         serves_agent_rpc: request.tools.is_some() && is_claude && !request.walks_away,
         merges: merge_service(project, &request, &plan)?,
@@ -133,7 +134,7 @@ pub async fn prepare(
     )?;
 
     let (
-        submodules,
+        contents,
         uncommitted_warning,
         Selected { provider, reason, has_fallback: has_a_fallback },
     ) = tokio::try_join!(
@@ -174,7 +175,7 @@ pub async fn prepare(
         remaining_budget,
         id,
         identity: author.identity,
-        submodules,
+        contents,
         upstream,
     };
     Ok((prepared, provider))
@@ -288,10 +289,8 @@ fn resolve_options(
     }
 
     let mut resolved = request.options.resolve(settings)?;
-    if let Some(name) = settings.text(request.options.template.clone(), config::SANDBOX_TEMPLATE)
-        && let Some(template) = templates::choose(project, &name)?
-    {
-        request.options.apply_template(template, settings, &mut resolved)?;
+    if let Some(template) = environment::choose(project, request.options.template.clone())? {
+        request.options.apply_template(template, project, &mut resolved)?;
     }
     let has_default_timeout = request.options.timeout.is_none()
         && settings.lookup(config::SANDBOX_TIMEOUT).0 == SettingSource::Default;
@@ -344,13 +343,13 @@ fn files_to_carry(project: &Project, request: &Request) -> Result<Vec<CarriedFil
     }
 }
 
-/// Refuses commits that a sandbox would get wrong, and returns the submodules to check out.
+/// Refuses commits that a sandbox would get wrong, and finds what else it needs.
 async fn inspect_commits(
     project: &Arc<Project>,
     plan: &Arc<SessionPlan>,
     request: &Request,
     resolved: &ResolvedOptions,
-) -> Result<Vec<Submodule>> {
+) -> Result<preflight::Contents> {
     let repair = request.repair.clone();
     let project = project.clone();
     let plan = plan.clone();
@@ -463,16 +462,17 @@ impl Prepared {
                 ),
             });
         }
-        if project
-            .settings
-            .text(self.request.options.template.clone(), config::SANDBOX_TEMPLATE)
-            .is_none()
-            && let Some(suggestion) = templates::suggest(project).first()
+        // `work` uses that by itself.
+        if self.resolved.template.is_none()
+            && self.request.stall_timeout.is_none()
+            && project
+                .settings
+                .text(self.request.options.template.clone(), config::SANDBOX_TEMPLATE)
+                .is_none()
+            && let Ok(detected) = environment::detect(project)
+            && let Some(file) = detected.sources.first()
         {
-            notes.push(format!(
-                "--template {} would install what {} asks for",
-                suggestion.name, suggestion.because
-            ));
+            notes.push(format!("`git pcc init` would give sandboxes what {file} asks for"));
         }
         notes
     }

@@ -61,6 +61,7 @@ pub fn check_list(commands: Vec<String>, options: &RunOptions, settings: &Settin
         runtime: options.runtime.clone(),
         skip_filters: options.skip_filters,
         template: options.template.clone(),
+        env: options.env.clone(),
         grants: options.grants.rereadable(),
         ..RunOptions::default()
     };

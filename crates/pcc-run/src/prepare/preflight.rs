@@ -14,7 +14,15 @@ use pcc_repo::state::runs;
 
 use crate::request::{Repair, RepairStart};
 
-/// Refuses what a sandbox would get wrong, and returns the submodules to check out too, outer ones first.
+/// What a sandbox needs besides the repository's own objects.
+#[derive(Default)]
+pub struct Contents {
+    /// The submodules to check out too, outer ones first.
+    pub submodules: Vec<Submodule>,
+    pub uses_lfs: bool,
+}
+
+/// Refuses what a sandbox would get wrong, and fetches what the host lacks.
 /// `commits[0]` is the one to be checked out, and `moved_links` are changes that are about to be made to its submodules.
 pub fn inspect(
     project: &Project,
@@ -22,9 +30,9 @@ pub fn inspect(
     checkouts: &[&Path],
     moved_links: &[Change],
     skip_filters: bool,
-) -> Result<Vec<Submodule>> {
+) -> Result<Contents> {
     let common_dir = project.repo.common_dir();
-    let mut walk = Walk { common_dir, moved_links, skip_filters, found: Vec::new() };
+    let mut walk = Walk { common_dir, moved_links, skip_filters, found: Contents::default() };
     walk.visit(&project.repo, commits, checkouts, Path::new(""))?;
     Ok(walk.found)
 }
@@ -53,7 +61,7 @@ struct Walk<'a> {
     common_dir: &'a Path,
     moved_links: &'a [Change],
     skip_filters: bool,
-    found: Vec<Submodule>,
+    found: Contents,
 }
 
 impl Walk<'_> {
@@ -69,8 +77,9 @@ impl Walk<'_> {
             .tree_entries(&commits[0], |_| true)?
             .into_iter()
             .partition(|entry| entry.mode == GITLINK);
-        if !self.skip_filters {
-            refuse_filters(repo, &commits[0], &files, prefix)?;
+        if !self.skip_filters && inspect_filters(repo, &commits[0], &files, prefix)? {
+            self.found.uses_lfs = true;
+            require_lfs_objects(repo, commits)?;
         }
         for mut link in links {
             let path = prefix.join(&link.path);
@@ -95,7 +104,11 @@ impl Walk<'_> {
                 inner.common_dir().strip_prefix(self.common_dir).unwrap_or(inner.common_dir());
             let git_dir = StoredPath(git_dir.to_owned());
             let start = link.id.clone();
-            self.found.push(Submodule { path: StoredPath(path.clone()), git_dir, start });
+            self.found.submodules.push(Submodule {
+                path: StoredPath(path.clone()),
+                git_dir,
+                start,
+            });
             self.visit(&inner, &[link.id], &[&checkout], &path)?;
         }
         Ok(())
@@ -116,19 +129,54 @@ fn find_initialised(
     Ok(None)
 }
 
-/// Fails if the commit uses a content filter. Without it a sandbox would see pointers or ciphertext, and commit what it
-/// writes unfiltered.
-fn refuse_filters(repo: &Repo, commit: &Oid, files: &[TreeEntry], submodule: &Path) -> Result<()> {
+/// Has the host's Git LFS fetch the objects that it lacks. Only those of the first commit must be there in the end.
+fn require_lfs_objects(repo: &Repo, commits: &[Oid]) -> Result<()> {
+    let first_missing = |commit: &Oid| {
+        let files = repo.lfs_files(commit)?;
+        Ok::<_, Error>(files.into_iter().find(|(_, id)| repo.lfs_object(id).is_none()))
+    };
+    for commit in commits {
+        if first_missing(commit)?.is_none() {
+            continue;
+        }
+        let cause = repo.fetch_lfs_objects(commit).err();
+        if *commit == commits[0]
+            && let Some((path, _)) = first_missing(commit)?
+        {
+            let cause = cause.map(|error| format!(": {}", error.message)).unwrap_or_default();
+            return Err(Error::environment(format!(
+                "Git LFS lacks the content of {}, and could not fetch it{cause}",
+                path.display()
+            ))
+            .hint(
+                "run `git lfs fetch`, or pass --skip-filters if the task leaves those files alone",
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Returns whether the commit's own attributes use Git LFS. Fails if it uses any other content filter: without that a
+/// sandbox would see ciphertext or the like, and commit what it writes unfiltered.
+fn inspect_filters(
+    repo: &Repo,
+    commit: &Oid,
+    files: &[TreeEntry],
+    submodule: &Path,
+) -> Result<bool> {
     let attributes = files.iter().filter(|file| file.path.ends_with(".gitattributes"));
-    let own = repo.filters_in_use(&attributes.map(|file| &file.id).collect::<Vec<_>>())?;
-    let (filter, reason) = if let Some(filter) = own.into_iter().next() {
+    let mut own = repo.filters_in_use(&attributes.map(|file| &file.id).collect::<Vec<_>>())?;
+    let uses_lfs = own.remove("lfs");
+    let (filter, reason) = if let Some(filter) = own.pop_first() {
         (filter, String::new())
+    } else if let Some(filter) = repo.uncommitted_filters().pop_first() {
+        (filter, "; .git/info/attributes applies it".to_owned())
     } else if let Some((path, filter)) =
         repo.globally_filtered(commit, &files.iter().map(|file| &*file.path).collect::<Vec<_>>())?
     {
         (filter, format!("; your global attributes apply it to {}", path.display()))
     } else {
-        return Ok(());
+        return Ok(uses_lfs);
     };
     let place = if submodule.as_os_str().is_empty() {
         "this repository".to_owned()
@@ -136,7 +184,7 @@ fn refuse_filters(repo: &Repo, commit: &Oid, files: &[TreeEntry], submodule: &Pa
         format!("the submodule {}", submodule.display())
     };
     let what = if filter == "lfs" {
-        "Git LFS".to_owned()
+        "Git LFS without a committed .gitattributes".to_owned()
     } else {
         format!("the content filter {filter:?}")
     };
@@ -164,7 +212,9 @@ pub(super) fn uncommitted_changes_warning(project: &Project, plan: &SessionPlan)
         None => project.repo.checkout()?.to_owned(),
     };
     // In the user's own checkout, untracked files are mostly plans and notes.
-    let status = project.repo.status(&source, !plan.is_new).ok()?;
+    // No sandbox writes to the main checkout, and without its filters the files of Git LFS would seem changed.
+    let repo = project.repo.for_worktree(source != project.repo.main_checkout());
+    let status = repo.status(&source, !plan.is_new).ok()?;
     if status.dirty_count() == 0 || status.head.as_ref() != Some(&plan.start) {
         return None;
     }

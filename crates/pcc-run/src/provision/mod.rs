@@ -1,5 +1,6 @@
 //! Creates a sandbox and gets it ready for its program: a repository, the template's set-up, and the agent's files.
 
+mod background;
 mod history_cache;
 mod home;
 mod merge_driver;
@@ -14,6 +15,8 @@ use pcc_core::SetupReport;
 use pcc_core::error::{Error, Result};
 use pcc_sandbox::Channel;
 
+use background::Background;
+
 use crate::console::signals::Interrupts;
 use crate::events::EventSink;
 use crate::prepare::Prepared;
@@ -25,6 +28,8 @@ const STOP_POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// A sandbox in which the program can start.
 pub(crate) struct ProvisionedSandbox {
     pub channel: Channel,
+    /// The services, and whatever else set-up has left running.
+    pub background: Background,
     /// The state of the files before the program starts. A check has none, since its files are never exported.
     pub fingerprint: Option<Fingerprint>,
     /// The variables that the template and the user's grants add.
@@ -121,12 +126,14 @@ impl Run {
         let gateway = &prepared.gateway;
         let mut env = self.granted_environment(gateway);
         let mut setup = None;
+        let mut background = Background::default();
+        self.add_users_variables(&channel, prepared, &mut env).await?;
 
         let listen = gateway.listen(&channel, self.layout.uses_host_paths);
         if let Some(template) = &prepared.resolved.template {
             listen.await?;
             // Set-up downloads packages, so the gateway must be served meanwhile.
-            let set_up = self.set_up(&channel, prepared, template, &mut env, events);
+            let set_up = self.set_up(&channel, prepared, template, &env, &mut background, events);
             setup = Some(gateway.serve_during(&channel, set_up).await?);
             self.provision_agent(&channel, prepared, events).await?;
         } else {
@@ -146,7 +153,7 @@ impl Run {
 
         let fingerprint =
             if prepared.request.task.is_check() { None } else { self.fingerprint(&channel).await };
-        Ok(ProvisionedSandbox { channel, fingerprint, env, setup, catch_up })
+        Ok(ProvisionedSandbox { channel, background, fingerprint, env, setup, catch_up })
     }
 
     /// Gives the sandbox the agent, its settings and the conversation to resume. A command needs none of them.
@@ -160,7 +167,9 @@ impl Run {
             return Ok(());
         }
         self.write_agent_settings(channel, prepared).await?;
-        self.provider.install_agent_if_missing(self.id(), channel).await?;
+        self.provider
+            .install_agent_if_missing(self.id(), channel, prepared.resolved.agent.name())
+            .await?;
 
         if let Err(error) = ensure_agent_can_run(channel, prepared).await {
             if !prepared.request.dry_run {

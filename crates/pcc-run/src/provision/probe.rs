@@ -11,7 +11,9 @@ use super::seed::git_missing_error;
 
 const PROBE_LIFETIME: Duration = Duration::from_secs(300);
 /// The status with which a shell says that it has not found a command.
-const COMMAND_NOT_FOUND: i32 = 127;
+pub const COMMAND_NOT_FOUND: i32 = 127;
+pub const MISSING_COMMAND_HINT: &str =
+    "a command was not found; `git pcc init` gives sandboxes the project's tools and dependencies";
 
 /// A description of each tool in a sandbox, or the reason why it does not work there.
 pub struct Tools {
@@ -45,7 +47,7 @@ async fn create_and_try(provider: &dyn Provider, spec: &Spec, agent: &Agent) -> 
         _ => Err(git_missing_error()),
     };
 
-    provider.install_agent_if_missing(&spec.id, &channel).await?;
+    provider.install_agent_if_missing(&spec.id, &channel, agent.name()).await?;
     let agent = if agent.is_configured() {
         Ok(format!("{} is a shell line, and has not been tried", agent.name()))
     } else {

@@ -57,6 +57,9 @@ impl Run {
         )?;
         for (sandbox_repo, tags) in self.repos.iter().zip(tags) {
             let seeder = Seeder { run: self, channel, sandbox_repo, file_system: &file_system };
+            if self.manifest.uses_lfs {
+                self.supply_lfs_objects(channel, sandbox_repo).await?;
+            }
             if !sandbox_repo.borrowed.is_empty() {
                 seeder.write_git_dir(&sandbox_repo.borrowed, tags).await?;
                 if check_out(channel, sandbox_repo).await.is_ok() {
@@ -143,6 +146,11 @@ impl Seeder<'_> {
             settings,
             submodules,
         });
+        if run.manifest.uses_lfs
+            && let Some((_, config)) = files.iter_mut().find(|(path, _)| path == "config")
+        {
+            config.extend(run.lfs_config(sandbox_repo).bytes());
+        }
         let listed = pcc_git::lines(given.iter().map(|(name, id)| format!("{id} {name}")));
         files.extend(["packed-refs", GIVEN_REFS].map(|name| (name.into(), listed.clone().into())));
         let writes = files.iter().map(|(path, bytes)| async {

@@ -100,6 +100,13 @@ pub struct Placement {
     pub check: Vec<String>,
 }
 
+/// What stands in for the settings that a repository lacks.
+#[derive(Clone, Default)]
+pub struct Detected {
+    pub template: Option<String>,
+    pub check: Vec<String>,
+}
+
 /// Everything that the caller decides about one run.
 #[derive(Clone)]
 pub struct Request {
@@ -118,6 +125,8 @@ pub struct Request {
     /// The server for the agent's MCP client. Without one, the run takes no part in claims and notifications.
     pub tools: Option<ToolServer>,
     pub options: RunOptions,
+    /// What `work` has detected, for the tasks that have no template or no check of their own.
+    pub detected: Detected,
     /// The task of the backlog that the run is for. Its session may have another name.
     pub task_name: Option<SessionName>,
     /// How long Claude Code may give no sign of life before it is stopped. Without this, only the timeout stops it.
@@ -144,6 +153,7 @@ impl Request {
             offer_model: true,
             tools: None,
             options,
+            detected: Detected::default(),
             task_name: None,
             stall_timeout: None,
             budget_id: None,

@@ -1,5 +1,6 @@
 //! Defines the flags that shape a run, and resolves them against the settings before anything starts.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,11 +10,12 @@ use pcc_core::error::{Context, Error, Result};
 use pcc_core::network::{Mode, Policy, Rule};
 use pcc_core::sandbox_options::{self, docker, remote};
 use pcc_core::{ProviderChoice, StoredPath, units};
+use pcc_repo::project::Project;
 use pcc_sandbox::selection::ProviderPreferences;
 use serde::{Deserialize, Serialize};
 
 use crate::gateway::Grants;
-use crate::templates::Template;
+use crate::templates::{DETECTED, Template};
 
 const MIN_MEMORY: u64 = 32 << 20;
 
@@ -38,6 +40,9 @@ pub struct RunOptions {
     pub skip_filters: Option<bool>,
     pub agent: Option<String>,
     pub template: Option<String>,
+    /// Variables for the sandbox, which override a template's.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
     pub carry: Option<Vec<String>>,
     pub grants: Grants,
     pub run_budget: Option<f64>,
@@ -58,6 +63,8 @@ pub struct ResolvedOptions {
     pub checkpoint_interval: Duration,
     pub min_free_disk: u64,
     pub policy: Policy,
+    /// The hosts that are allowed besides, for as long as the set-up runs.
+    pub setup_rules: Vec<Rule>,
     pub share_objects: bool,
     pub skip_filters: bool,
     pub agent: Agent,
@@ -91,6 +98,7 @@ impl RunOptions {
             skip_filters: self.skip_filters.or(earlier.skip_filters),
             agent: self.agent,
             template: self.template.or(earlier.template),
+            env: earlier.env.into_iter().chain(self.env).collect(),
             carry: self.carry.or(earlier.carry),
             grants: self.grants.over(earlier.grants),
             run_budget: self.run_budget.or(earlier.run_budget),
@@ -126,6 +134,7 @@ impl RunOptions {
             checkpoint_interval: settings.value(None, config::SANDBOX_CHECKPOINT_INTERVAL)?,
             min_free_disk: settings.value(None, config::SANDBOX_MIN_FREE_DISK)?,
             policy: self.network_policy(settings)?,
+            setup_rules: Vec::new(),
             share_objects: settings.value(None, config::SANDBOX_SHARE_OBJECTS)?,
             skip_filters: settings.value(self.skip_filters, config::SANDBOX_SKIP_FILTERS)?,
             agent,
@@ -133,22 +142,51 @@ impl RunOptions {
         })
     }
 
-    /// Adds a template's hosts, and its image unless this very command names another.
+    /// Adds a template's hosts, tools and services, and its image unless this very command names another.
     pub(crate) fn apply_template(
         &self,
         template: Template,
-        settings: &Settings,
+        project: &Project,
         resolved: &mut ResolvedOptions,
     ) -> Result<()> {
-        let command_names_an_image = self.docker_image.is_some()
-            || settings.text(None, config::DOCKER_IMAGE).is_some()
-                && matches!(settings.lookup(config::DOCKER_IMAGE).0, SettingSource::Variable(_));
-        if !command_names_an_image && template.image.is_some() {
-            resolved.sandbox.docker.image.clone_from(&template.image);
-            resolved.sandbox.remote.kubernetes.image.clone_from(&template.image);
+        let settings = &project.settings;
+        let sandbox = &mut resolved.sandbox;
+        // What was only detected gives way to any setting.
+        let is_image_chosen = self.docker_image.is_some()
+            || sandbox.docker.image.is_some()
+                && (template.name == DETECTED
+                    || matches!(
+                        settings.lookup(config::DOCKER_IMAGE).0,
+                        SettingSource::Variable(_)
+                    ));
+        let image = match &template.dockerfile {
+            Some(_) => Some(pcc_sandbox::docker::project_image_name(project.repo.common_dir())),
+            None => template.image.clone(),
+        };
+        if !is_image_chosen && image.is_some() {
+            sandbox.docker.image = image;
+            let cluster_image = &mut sandbox.remote.kubernetes.image;
+            if template.image.is_some() && (template.name != DETECTED || cluster_image.is_none()) {
+                cluster_image.clone_from(&template.image);
+            }
         }
+        sandbox.tools = template.tools_for_provider();
+        if let [only_tool] = &sandbox.tools[..]
+            && template.dockerfile.is_none()
+        {
+            sandbox.remote.kubernetes.image.get_or_insert_with(|| only_tool.image.clone());
+        }
+
         if resolved.policy.mode != Mode::None {
             resolved.policy.rules.extend(template.rules().map_err(Error::usage)?);
+            resolved.setup_rules = template.setup_rules().map_err(Error::usage)?;
+        }
+        sandbox.services =
+            template.services.iter().map(|(name, service)| service.for_provider(name)).collect();
+        if !sandbox.services.is_empty() {
+            // The runs in one container of a pool share its loopback.
+            sandbox.docker.pool_size = 1;
+            refuse_shared_ports(&template, resolved)?;
         }
         resolved.template = Some(template);
         Ok(())
@@ -189,6 +227,9 @@ impl RunOptions {
             pids: settings.value(None, config::SANDBOX_PIDS)?,
             agent: program.map(StoredPath),
             agent_name,
+            agent_package_index: settings.text(None, config::AGENT_PACKAGE_INDEX),
+            tools: Vec::new(),
+            services: Vec::new(),
             share: settings
                 .all(config::SANDBOX_SHARE)?
                 .into_iter()
@@ -196,6 +237,7 @@ impl RunOptions {
                 .collect::<Result<_>>()?,
             docker: docker::Options {
                 image,
+                stock_image: settings.text(None, config::DOCKER_STOCK_IMAGE),
                 network: settings.text(self.docker_network.clone(), config::DOCKER_NETWORK),
                 runtime: settings.text(self.runtime.clone(), config::DOCKER_RUNTIME),
                 rust_image: settings.text(None, config::DOCKER_RUST_IMAGE),
@@ -229,4 +271,26 @@ impl RunOptions {
         }
         Ok(Policy { mode, rules })
     }
+}
+
+/// Fails if a service's port would be another's, since tests would then change the data of the user's own server.
+fn refuse_shared_ports(template: &Template, resolved: &ResolvedOptions) -> Result<()> {
+    let network = resolved.sandbox.docker.network.as_deref().unwrap_or_default();
+    if network == "host" || network.starts_with("container:") {
+        return Err(Error::usage(format!(
+            "the Docker network {network} has no loopback of its own for a service"
+        ))
+        .hint("choose another network, or --template none"));
+    }
+    let rules = [resolved.policy.rules.clone(), resolved.setup_rules.clone()].concat();
+    let host_ports = Policy { rules, ..Policy::default() }.loopback_ports();
+    for (name, service) in &template.services {
+        if let Some(port) = service.port.filter(|port| host_ports.contains(port)) {
+            return Err(Error::usage(format!(
+                "port {port} is both the service {name} and an allowed port of this machine"
+            ))
+            .hint(format!("stop allowing localhost:{port}, or give the service another port")));
+        }
+    }
+    Ok(())
 }

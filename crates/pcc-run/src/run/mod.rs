@@ -3,6 +3,7 @@
 
 mod cost_meter;
 mod fingerprint;
+mod lfs;
 mod sandbox_repo;
 
 use std::path::PathBuf;
@@ -130,6 +131,8 @@ pub fn repo_scope(
     RepoScope {
         runs_dir: project.state.runs_dir(),
         hidden_folders: private,
+        // Beside the checkout it is on the same disk, so a workspace can be moved there.
+        outside_dir: repo.main_checkout().with_file_name(".git-pcc-sandboxes"),
         records_dir: project.state.remote_dir(),
         events: events.map(EventSink::provider_sender).unwrap_or_default(),
     }

@@ -93,6 +93,8 @@ impl Supervisor<'_> {
             if !matches!(timeout(SWEEP_TIMEOUT, channel.kill_all_programs()).await, Ok(Ok(()))) {
                 channel.close();
             }
+            let has_succeeded = matches!(ending, Ending::Exited { status: 0, .. });
+            sandbox.background.stop(run, has_succeeded, events).await;
             events.raise_backlog_limit();
             exited_by_itself.set(matches!(ending, Ending::Exited { .. }));
             stopped.set(()).or_trace("the program has already stopped");

@@ -7,6 +7,7 @@ use pcc_core::error::Error;
 use pcc_core::{Interruption, Outcome, RunReport, units};
 use pcc_sandbox::{Channel, Program};
 
+use crate::provision::probe::{COMMAND_NOT_FOUND, MISSING_COMMAND_HINT};
 use crate::run::Run;
 
 const STATUS_TIMEOUT: Duration = Duration::from_secs(30);
@@ -131,7 +132,7 @@ fn record_exit(
         report.outcome = Outcome::Failed;
         report.detail = Some(format!("cannot start `{}`: {problem}", report.task));
         report.hint = Some(
-            "the program must be in the sandbox; for a shell line, use -- sh -c 'LINE'".to_owned(),
+            "the program must be in the sandbox, where `git pcc init` puts the project's tools; for a shell line, use -- sh -c 'LINE'".to_owned(),
         );
     } else if let Some(reader) = agent_events {
         (report.outcome, report.detail) = stream::outcome_of(status, reader);
@@ -144,5 +145,8 @@ fn record_exit(
     } else {
         report.outcome = Outcome::Failed;
         report.detail = Some(format!("the command ended with status {status}"));
+        if status == COMMAND_NOT_FOUND {
+            report.hint = Some(MISSING_COMMAND_HINT.to_owned());
+        }
     }
 }

@@ -1,6 +1,9 @@
-//! Finds, saves and deletes sandbox templates. They are built in or the user's own, and never come from a repository.
+//! Finds, saves and deletes sandbox templates. They are built in or the user's own. A repository's is in `environment`.
 
+mod as_typed;
+mod service;
 mod template;
+pub(crate) mod tools;
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -12,7 +15,9 @@ use pcc_core::{SessionName, files, spelling};
 use pcc_repo::project::Project;
 use serde::Serialize;
 
-pub use template::Template;
+pub use service::Service;
+pub(crate) use service::is_service_name;
+pub use template::{DETECTED, DETECTED_PLAIN, Dockerfile, Template};
 pub(crate) use template::{SandboxVariables, globs};
 
 /// The name that stands for the suggested template.

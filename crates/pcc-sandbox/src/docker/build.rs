@@ -16,7 +16,7 @@ use super::endpoint::{self, hex_digest};
 use super::engine::{Engine, explain_failure};
 use super::image::{self, DEFAULT_IMAGE};
 use crate::events::EventSender;
-use crate::guest_binary::GUEST;
+use crate::guest_binary;
 
 const DOCKERFILE: &str = include_str!("../../docker/Dockerfile");
 
@@ -24,7 +24,7 @@ macro_rules! embedded {
     ($($path:literal),* $(,)?) => { [$(($path, include_str!(concat!("../../", $path)))),*] };
 }
 
-const GUEST_SOURCES: [(&str, &str); 21] = embedded![
+const GUEST_SOURCES: [(&str, &str); 24] = embedded![
     "docker/guest.Dockerfile",
     "guest/attach.rs",
     "guest/backlog.rs",
@@ -36,13 +36,16 @@ const GUEST_SOURCES: [(&str, &str); 21] = embedded![
     "guest/folder.rs",
     "guest/hold.rs",
     "guest/job.rs",
+    "guest/lfs.rs",
     "guest/listen.rs",
+    "guest/loopback.rs",
     "guest/main.rs",
     "guest/merge.rs",
     "guest/os.rs",
     "guest/os/inotify.rs",
     "guest/pool.rs",
     "guest/programs.rs",
+    "guest/sha256.rs",
     "guest/usage.rs",
     "guest/watch_opens.rs",
     "guest/wire.rs",
@@ -57,6 +60,8 @@ pub struct Build {
     pub arguments: Vec<(String, String)>,
     pub network: Option<String>,
     pub no_cache: bool,
+    /// The system and processor to build for, such as `linux/amd64`, if not the engine's own.
+    pub platform: Option<String>,
     /// If this is set, the image is built on the engine that `docker-remote` uses.
     pub remote: Option<pcc_core::sandbox_options::docker::Options>,
 }
@@ -85,7 +90,10 @@ async fn run_build(
         image::check_name(tag)?;
     }
     // The base is pulled here rather than by the build, so that stored logins apply.
-    image::pull_if_missing(engine, &base, events).await?;
+    match &build.platform {
+        Some(platform) => image::pull_for_platform(engine, &base, platform, events).await?,
+        None => drop(image::pull_if_missing(engine, &base, events).await?),
+    }
 
     let mut arguments = build.arguments.into_iter().collect::<HashMap<_, _>>();
     arguments.insert("BASE_IMAGE".to_owned(), base);
@@ -95,11 +103,20 @@ async fn run_build(
         buildargs: Some(arguments),
         networkmode: build.network,
         nocache: build.no_cache,
-        rm: true,
-        forcerm: true,
+        platform: build.platform.unwrap_or_default(),
         ..Default::default()
     };
-    let context = archive(files).context("cannot pack the build's files")?;
+    build_from_archive(engine, options, archive(files)?, events).await
+}
+
+/// Builds an image from a tar archive of its context, and shows each step.
+pub(super) async fn build_from_archive(
+    engine: &Engine,
+    options: BuildImageOptions,
+    context: Vec<u8>,
+    events: &EventSender,
+) -> Result<()> {
+    let options = BuildImageOptions { rm: true, forcerm: true, ..options };
     let mut steps = engine.api.build_image(options, None, Some(body_full(context.into())));
     let failure = |error| {
         explain_failure("the image did not build")(error)
@@ -124,12 +141,15 @@ pub fn archive_header(size: usize) -> tar::Header {
     header
 }
 
-fn archive(files: &[(&str, &str)]) -> io::Result<Vec<u8>> {
-    let mut archive = tar::Builder::new(Vec::new());
-    for (path, text) in files {
-        archive.append_data(&mut archive_header(text.len()), path, text.as_bytes())?;
-    }
-    archive.into_inner()
+pub(super) fn archive(files: &[(&str, &str)]) -> Result<Vec<u8>> {
+    let pack = || {
+        let mut archive = tar::Builder::new(Vec::new());
+        for (path, text) in files {
+            archive.append_data(&mut archive_header(text.len()), path, text.as_bytes())?;
+        }
+        archive.into_inner()
+    };
+    pack().context("cannot pack the build's files")
 }
 
 /// Returns the guest's version, and the path at which it is kept once it has been compiled for this processor.
@@ -169,11 +189,10 @@ pub async fn guest_for_engine(
     rust_image: Option<&str>,
     events: &EventSender,
 ) -> Result<Cow<'static, [u8]>> {
-    if cfg!(target_os = "linux")
-        && engine.architecture() == std::env::consts::ARCH
+    if let Some(guest) = guest_binary::for_linux(engine.architecture())
         && rust_image.is_none()
     {
-        return Ok(GUEST.into());
+        return Ok(guest.into());
     }
     let (version, cached) = cached_guest(engine.architecture())?;
     if let Ok(guest) = fs::read(&cached) {

@@ -182,8 +182,13 @@ impl Docker {
             tmpfs: Some(tmpfs),
             ..Default::default()
         };
+        let mut own_names = self.options.service_names();
         if self.network() == "none" {
-            config.extra_hosts = Some(vec!["sandbox:127.0.0.1".to_owned()]);
+            own_names.push("sandbox");
+        }
+        if !own_names.is_empty() {
+            config.extra_hosts =
+                Some(own_names.iter().map(|name| format!("{name}:127.0.0.1")).collect());
         }
         if self.engine.can_limit_cpus() {
             config.nano_cpus = Some((self.cpus() * 1e9) as i64);

@@ -12,14 +12,17 @@ mod image;
 mod operations;
 mod ownership;
 mod pool;
+mod project_image;
 mod provider;
 mod remote;
 mod runtime;
+mod services;
 mod transport;
 mod usage;
 
 pub(crate) use build::guest_for_processor;
 pub use build::{Build, build_sandbox_image};
 pub(crate) use pool::Pool;
+pub use project_image::{ProjectBuild, build_project_image, project_image_name};
 pub(crate) use provider::Docker;
 pub(crate) use remote::RemoteDocker;

@@ -165,7 +165,7 @@ impl Docker {
         Ok(Exec { stdin: input, stdout: Box::pin(stdout), stderr: Box::pin(stderr), status })
     }
 
-    async fn container_state(&self, name: &str) -> Result<Option<ContainerState>> {
+    pub(super) async fn container_state(&self, name: &str) -> Result<Option<ContainerState>> {
         let container = none_if_missing(self.engine.api.inspect_container(name, None).await);
         Ok(container
             .map_err(explain_failure("cannot inspect the container"))?

@@ -65,8 +65,8 @@ impl Docker {
         for container in self.containers_with_label(RUN_LABEL, id.as_str()).await? {
             if self.belongs_to_another_copy(id, &container.labels.unwrap_or_default()) {
                 *self.copied_run() = Some(id.clone());
-            } else if let Some(container) = container.id {
-                self.remove_container(&container).await?;
+            } else if let Some(name) = container.names.unwrap_or_default().first() {
+                self.remove_with_services(name.trim_start_matches('/')).await?;
             }
         }
         Ok(())

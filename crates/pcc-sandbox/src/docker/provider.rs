@@ -6,8 +6,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use pcc_agent::claude;
 use pcc_core::ProviderKind;
-use pcc_core::error::{Error, Result};
+use pcc_core::error::{Context, Error, Result};
 use pcc_core::{RunId, StoredPath, units};
 use tokio::net::UnixStream;
 use tokio::time::timeout;
@@ -15,13 +16,14 @@ use tokio::time::timeout;
 use super::container::PathAliases;
 use super::direct_socket::DirectListener;
 use super::engine::Engine;
-use super::image::{self, Image};
+use super::image::Image;
 use super::{build, endpoint};
 use crate::agent_files::AgentFiles;
 use crate::catalogue::DEFAULT_CPUS;
 use crate::channel::Channel;
 use crate::exec::Exec;
-use crate::provider::{Health, Layout, Metrics, Provider, RepoScope, Spec};
+use crate::linux_agent;
+use crate::provider::{Health, Layout, Metrics, Provider, RepoScope, ServiceState, Spec};
 use crate::storage::{self, Storage};
 use pcc_core::sandbox_options::{self, Options};
 
@@ -31,6 +33,8 @@ pub struct Docker {
     pub(super) scope: RepoScope,
     pub(super) options: Options,
     pub(super) engine: Engine,
+    /// Whether containers may mount the host's tools, if the engine runs on this system.
+    pub(super) may_use_host_tools: bool,
     /// This is set by [`Provider::make_ready`].
     prepared: Option<Prepared>,
     /// A run that was copied here with the repository, so that its usual container name belongs to the original.
@@ -60,6 +64,7 @@ impl Docker {
             scope,
             options,
             engine,
+            may_use_host_tools: true,
             prepared: None,
             copied_run: Mutex::default(),
             direct_connection: Mutex::default(),
@@ -141,8 +146,7 @@ impl Provider for Docker {
         }
 
         let docker = &self.options.docker;
-        let image =
-            image::resolve(&self.engine, docker.image.as_deref(), &self.scope.events).await?;
+        let image = self.choose_image().await?;
         let guest =
             build::guest_for_engine(&self.engine, docker.rust_image.as_deref(), &self.scope.events)
                 .await?;
@@ -174,6 +178,7 @@ impl Provider for Docker {
             self.engine.container_user(),
             self.guest()?,
             self.host_agent(),
+            &self.options,
         )?;
 
         // A Unix socket reaches into a container only if that runs on this system's own kernel.
@@ -192,6 +197,34 @@ impl Provider for Docker {
             *self.direct_connection() = connection.map(|stream| (spec.id.clone(), stream));
         }
         Ok(())
+    }
+
+    async fn install_agent_if_missing(
+        &self,
+        id: &RunId,
+        channel: &Channel,
+        agent: &str,
+    ) -> Result<()> {
+        if self.engine.runs_on_this_system() || agent != claude::PROGRAM {
+            return Ok(());
+        }
+        let Some(processor) = linux_agent::processor_if_missing(channel, agent).await? else {
+            return Ok(());
+        };
+        let fetched = linux_agent::claude(processor, &self.options, &self.scope.events).await?;
+        // The sandbox has this folder read-only, so it cannot change the cached file through the link.
+        let on_path = Storage::new(&self.scope, id).path("kit/bin").join(agent);
+        std::fs::hard_link(&fetched, &on_path)
+            .or_else(|_| std::fs::copy(&fetched, &on_path).map(drop))
+            .on_path("write", &on_path)
+    }
+
+    async fn start_image_services(&self, id: &RunId) -> Result<()> {
+        self.start_service_containers(&self.container_name(id)).await
+    }
+
+    async fn service_state(&self, id: &RunId, service: &str) -> Result<ServiceState> {
+        self.state_of_service(&self.container_name(id), service).await
     }
 
     async fn connect_for_the_run(&self, id: &RunId) -> Result<Channel> {

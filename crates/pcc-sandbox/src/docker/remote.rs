@@ -17,7 +17,7 @@ use super::{Docker, endpoint};
 use crate::backend::BackendResult;
 use crate::backend::{Backend, Handle, RUN_LABEL, SITE_LABEL, SandboxState};
 use crate::exec::Exec;
-use crate::provider::{Health, Metrics, Provider, RepoScope, Spec};
+use crate::provider::{Health, Metrics, Provider, RepoScope, ServiceState, Spec};
 use crate::records::site_id;
 use crate::storage::User;
 use pcc_core::retry::Failure;
@@ -59,12 +59,14 @@ impl Backend for RemoteDocker {
     }
 
     async fn make_ready(&mut self) -> BackendResult<()> {
+        self.docker.may_use_host_tools = false;
         let no_image = || {
             Error::usage("there is no sandbox image on that engine, and it cannot use this machine's tools")
                 .hint("build one there with `git pcc sandbox image --remote`, or name one with --docker-image")
         };
         match self.docker.options.docker.image.as_deref() {
             Some(name) if !super::image::is_host_image_name(name) => {}
+            None if !self.docker.options.tools.is_empty() => {}
             None if super::image::is_built(&self.docker.engine).await? => {}
             _ => return Err(Failure::permanent(no_image())),
         }
@@ -106,13 +108,21 @@ impl Backend for RemoteDocker {
         Ok(self.docker.exec_in_container(&sandbox.name, None, argv.to_vec()).await?)
     }
 
+    async fn start_image_services(&self, sandbox: &Handle) -> BackendResult<()> {
+        Ok(self.docker.start_service_containers(&sandbox.name).await?)
+    }
+
+    async fn service_state(&self, sandbox: &Handle, service: &str) -> BackendResult<ServiceState> {
+        Ok(self.docker.state_of_service(&sandbox.name, service).await?)
+    }
+
     async fn list(&self) -> BackendResult<Vec<Handle>> {
         let runs = self.docker.runs_with_label(SITE_LABEL, &site_id(&self.docker.scope)?).await?;
         Ok(runs.iter().map(Handle::named_after).collect())
     }
 
     async fn destroy(&self, sandbox: &Handle) -> BackendResult<()> {
-        Ok(self.docker.remove_container(&sandbox.name).await?)
+        Ok(self.docker.remove_with_services(&sandbox.name).await?)
     }
 
     async fn metrics(&self, sandbox: &Handle) -> BackendResult<Option<Metrics>> {

@@ -4,6 +4,7 @@
 
 mod names;
 mod selection;
+mod versions;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -12,8 +13,9 @@ use pcc_core::process::{env_var, search_path};
 use pcc_core::sandbox_options::Options;
 
 use crate::provider::RepoScope;
-use crate::storage::{Mount, Source};
+use crate::storage::{MISE_FILE, Mount, Source};
 use selection::{Selection, expand};
+pub use versions::has_tool;
 
 const SYSTEM_ROOTS: [&str; 3] = ["/usr", "/usr/local", "/home/linuxbrew/.linuxbrew"];
 const NIX_STORE: &str = "/nix/store";
@@ -34,7 +36,8 @@ impl HostView {
         let home = std::env::home_dir().unwrap_or_else(|| "/nonexistent".into());
         // Each folder on PATH counts both by the name that it has there and by its real path.
         let mut path = Vec::new();
-        for dir in search_path() {
+        let pinned = options.tools.iter().filter_map(|tool| versions::installed(tool, &home));
+        for dir in pinned.chain(search_path()) {
             let real = dir.canonicalize();
             path.push(dir);
             path.extend(real);
@@ -49,6 +52,14 @@ impl HostView {
         let mut selection = Selection::new(private.clone());
         select_system(&mut selection, &path, &private);
         let mut env = select_toolchains(&mut selection, &home, &path);
+        if env.iter().any(|(name, _)| name == "MISE_DATA_DIR") {
+            // A sandbox runs the repository's code anyway, so there is nothing to distrust in its `mise.toml`.
+            env.push(("MISE_TRUSTED_CONFIG_PATHS".into(), "/".into()));
+            env.push((
+                "MISE_GLOBAL_CONFIG_FILE".into(),
+                agent_bin.with_file_name(MISE_FILE).into(),
+            ));
+        }
         let Selection { mut shown, hidden, mut emptied, .. } = selection;
 
         // What the user shares by name is shown with its settings.

@@ -19,7 +19,7 @@ use crate::storage::{self, AGENT_BIN, Mount, Source, Storage, User};
 
 pub const TITLE: &str = "bubblewrap";
 
-pub fn layout(_: &Storage, spec: &Spec) -> Layout {
+pub fn layout(_: &RepoScope, spec: &Spec) -> Layout {
     storage::mounted_layout(spec)
 }
 
@@ -86,10 +86,10 @@ pub fn launch(
     storage: &Storage,
     spec: &Spec,
 ) -> Result<Launch> {
-    let layout = layout(storage, spec);
+    let layout = layout(scope, spec);
     let user = User::for_sandbox();
     let agent = AgentFiles::from_options(options);
-    storage.prepare(&layout, user, GUEST, agent)?;
+    storage.prepare(&layout, user, GUEST, agent, options)?;
     let view = HostView::new(scope, options, Path::new(AGENT_BIN));
     let mut mounts = storage.mounts(spec, agent);
     mounts.extend(view.mounts);

@@ -6,6 +6,7 @@
 #[cfg(target_os = "linux")]
 mod bubblewrap;
 mod monitor;
+mod outside_workspace;
 mod provider;
 #[cfg(any(target_os = "macos", test))]
 mod seatbelt;

@@ -112,7 +112,7 @@ impl Provider for Native {
     }
 
     fn layout(&self, spec: &Spec) -> Layout {
-        system::layout(&self.storage(&spec.id), spec)
+        system::layout(&self.scope, spec)
     }
 
     async fn create(&self, spec: &Spec) -> Result<()> {
@@ -223,6 +223,8 @@ impl Provider for Native {
                 tokio::time::sleep(Duration::from_millis(20)).await;
             }
         }
+        #[cfg(target_os = "macos")]
+        super::outside_workspace::OutsideWorkspace::of(&self.scope, id).move_back()?;
         remove_if_present(&self.storage(id).path(SOCKET_FILE));
         Ok(())
     }

@@ -12,6 +12,7 @@ use pcc_core::error::{Error, Result};
 use pcc_core::process::Process;
 use pcc_core::sandbox_options::Options;
 
+use super::outside_workspace::OutsideWorkspace;
 use super::provider::{Launch, SOCKET_FILE};
 use crate::agent_files::AgentFiles;
 use crate::guest_binary::GUEST;
@@ -22,9 +23,10 @@ use crate::storage::{self, Source, Storage, User};
 pub const TITLE: &str = "Seatbelt";
 const PROGRAM: &str = "/usr/bin/sandbox-exec";
 
-pub fn layout(storage: &Storage, spec: &Spec) -> Layout {
+pub fn layout(scope: &RepoScope, spec: &Spec) -> Layout {
+    let storage = Storage::new(scope, &spec.id);
     Layout {
-        workspace: storage::workspace_on_host(&storage.path("")),
+        workspace: OutsideWorkspace::of(scope, &spec.id).outside,
         git_dir: storage.path("git"),
         home: storage.path("home"),
         tmp: storage.path("tmp"),
@@ -97,9 +99,10 @@ pub fn probe() -> Result<()> {
         .hint("it does not work inside another sandbox; use --provider docker"))
 }
 
-fn profile(view: &HostView, options: &Options, storage: &Storage, spec: &Spec) -> Profile {
+fn profile(view: &HostView, options: &Options, scope: &RepoScope, spec: &Spec) -> Profile {
     let mut profile = Profile::new();
-    let layout = layout(storage, spec);
+    let layout = layout(scope, spec);
+    let storage = Storage::new(scope, &spec.id);
     for mount in &view.mounts {
         match &mount.source {
             Source::ReadOnly(path) | Source::Writable(path) => profile.allow_reading(path),
@@ -141,12 +144,28 @@ pub fn launch(
     storage: &Storage,
     spec: &Spec,
 ) -> Result<Launch> {
-    let layout = layout(storage, spec);
-    storage.prepare(&layout, User::for_sandbox(), GUEST, AgentFiles::from_options(options))?;
+    let layout = layout(scope, spec);
+    let workspace = OutsideWorkspace::of(scope, &spec.id);
+    workspace.move_back()?;
+    storage.prepare(
+        &layout,
+        User::for_sandbox(),
+        GUEST,
+        AgentFiles::from_options(options),
+        options,
+    )?;
+    workspace.move_out()?;
+
     let view = HostView::new(scope, options, &storage.path("kit/bin"));
-    let temporary =
-        ["TMPDIR", "CLAUDE_CODE_TMPDIR"].map(|name| (name.into(), storage.path("tmp").into()));
-    let process = profile(&view, options, storage, spec)
+    // zsh writes here-documents below TMPPREFIX, and Apple's git shim keeps its cache in `xcrun_db`.
+    let temporary = [
+        ("TMPDIR", "tmp"),
+        ("CLAUDE_CODE_TMPDIR", "tmp"),
+        ("TMPPREFIX", "tmp/zsh"),
+        ("xcrun_db", "tmp/xcrun_db"),
+    ]
+    .map(|(name, path)| (name.into(), storage.path(path).into()));
+    let process = profile(&view, options, scope, spec)
         .command()
         .arg(storage.path("kit/guest"))
         .args(["hold", &spec.lifetime.as_secs().to_string(), "accept"])
@@ -162,7 +181,12 @@ mod tests {
 
     #[test]
     fn paths_stay_out_of_the_rules_and_only_listed_ports_are_open() {
-        let scope = RepoScope { runs_dir: "/odd\")(allow default)".into(), ..RepoScope::default() };
+        let odd = Path::new("/odd\")(allow default)");
+        let scope = RepoScope {
+            runs_dir: odd.join("runs"),
+            outside_dir: odd.join("outside"),
+            ..RepoScope::default()
+        };
         let lifetime = std::time::Duration::ZERO;
         let spec = Spec {
             egress: Default::default(),
@@ -173,7 +197,7 @@ mod tests {
             ports: vec![4100],
         };
         let view = HostView { mounts: Vec::new(), env: Vec::new() };
-        let profile = profile(&view, &Options::default(), &Storage::new(&scope, &spec.id), &spec);
+        let profile = profile(&view, &Options::default(), &scope, &spec);
         assert!(!profile.text.contains("allow default"));
         assert!(
             profile

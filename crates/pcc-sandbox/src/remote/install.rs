@@ -1,9 +1,9 @@
 //! Makes a bare sandbox usable by putting in its folders, the guest and, if the image lacks it, the user's agent.
 
 use std::borrow::Cow;
-use std::env::consts::ARCH;
 use std::path::Path;
 
+use pcc_agent::claude;
 use pcc_core::RunId;
 use pcc_core::error::{Context, Error, OrLog, Result};
 use pcc_core::retry::Failure;
@@ -12,14 +12,14 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::time::timeout;
 
 use super::Remote;
-use crate::agent_files::AgentFiles;
+use crate::agent_files::{AgentFile, AgentFiles};
 use crate::backend::{BackendResult, Handle};
 use crate::channel::Channel;
 use crate::docker;
 use crate::exec::{COMMAND_TIMEOUT, ShortOutput, retry_command, stream_cut};
-use crate::guest_binary::GUEST;
 use crate::provider::Provider;
 use crate::wire::{self, Program};
+use crate::{guest_binary, linux_agent};
 
 /// The script that creates the sandbox's folders and prints its processor, and then reads the guest's length and
 /// the guest. Repeating it does no harm, and only a complete guest replaces the one that is there.
@@ -96,8 +96,8 @@ impl Remote {
                 }
             };
         }
-        if cfg!(target_os = "linux") && processor == ARCH {
-            return Ok(GUEST.into());
+        if let Some(guest) = guest_binary::for_linux(processor) {
+            return Ok(guest.into());
         }
         docker::guest_for_processor(processor, options, &self.scope.events).await.map_err(|error| {
             Error::usage(format!("there is no guest program for Linux on {processor}: {error}"))
@@ -119,30 +119,38 @@ impl Remote {
         .await
     }
 
-    /// Uploads the user's own agent, if the image has none and the user's can run there.
-    pub(super) async fn install_agent(&self, run: &RunId, channel: &Channel) -> Result<()> {
-        let Some(agent) = AgentFiles::from_options(self.backend.options()) else { return Ok(()) };
-        if !cfg!(target_os = "linux") {
+    /// Uploads the agent if the image has none: the user's own if that can run there, or else Claude Code for Linux.
+    pub(super) async fn install_agent(
+        &self,
+        run: &RunId,
+        channel: &Channel,
+        name: &str,
+    ) -> Result<()> {
+        let Some(processor) = linux_agent::processor_if_missing(channel, name).await? else {
             return Ok(());
+        };
+        let options = self.backend.options();
+        let events = &self.scope.events;
+        let mut files = Vec::new();
+        if guest_binary::runs_host_programs(processor) {
+            files.extend(
+                AgentFiles::from_options(options).iter().flat_map(AgentFiles::files_for_bin_folder),
+            );
+        } else if name == claude::PROGRAM {
+            let source = linux_agent::claude(processor, options, events).await?;
+            files.push(AgentFile { source, relative_path: name.into() });
         }
-
-        // This prints the agent's path if the image has the agent, and otherwise the processor.
-        let probe = shell(r#"command -v "$0" || uname -m"#, agent.name.as_ref());
-        let is_missing_on_same_processor =
-            channel.output(probe, b"").await?.stdout.trim_ascii() == ARCH.as_bytes();
-        let files = agent.files_for_bin_folder();
         let is_package = files.iter().any(|file| file.source.is_dir());
-        if !is_missing_on_same_processor || is_package {
+        if files.is_empty() || is_package {
             return Ok(());
         }
 
-        self.scope.events.note(format!(
-            "the image has no {}, so it gets yours; an image with it starts sooner",
-            agent.name
+        events.note(format!(
+            "the image has no {name}, so it gets yours; an image with it starts sooner"
         ));
         let bin = self.backend.folder(run).join("kit/bin");
         for file in &files {
-            self.upload(run, &file.source, &bin.join(&file.relative_path), agent.name).await?;
+            self.upload(run, &file.source, &bin.join(&file.relative_path), name).await?;
         }
         channel.output(shell(r#"chmod +x "$0"/*"#, &bin), b"").await?;
         Ok(())

@@ -19,7 +19,7 @@ use crate::catalogue::{self, Location};
 use crate::channel::{Channel, Running};
 use crate::exec::Exec;
 use crate::provider::{
-    Health, JobEnd, LEASE, Layout, Metrics, Provider, RepoScope, SandboxLoss, Spec,
+    Health, JobEnd, LEASE, Layout, Metrics, Provider, RepoScope, SandboxLoss, ServiceState, Spec,
 };
 use crate::records::SandboxRecords;
 use crate::upload::Upload;
@@ -153,8 +153,23 @@ impl Provider for Remote {
         self.create_sandbox(spec).await.map_err(Failure::into_error)
     }
 
-    async fn install_agent_if_missing(&self, run: &RunId, channel: &Channel) -> Result<()> {
-        self.install_agent(run, channel).await
+    async fn install_agent_if_missing(
+        &self,
+        run: &RunId,
+        channel: &Channel,
+        agent: &str,
+    ) -> Result<()> {
+        self.install_agent(run, channel, agent).await
+    }
+
+    async fn start_image_services(&self, run: &RunId) -> Result<()> {
+        let sandbox = self.handle(run).await.map_err(Failure::into_error)?;
+        self.backend.start_image_services(&sandbox).await.map_err(Failure::into_error)
+    }
+
+    async fn service_state(&self, run: &RunId, service: &str) -> Result<ServiceState> {
+        let sandbox = self.handle(run).await.map_err(Failure::into_error)?;
+        self.backend.service_state(&sandbox, service).await.map_err(Failure::into_error)
     }
 
     async fn restart(&self, spec: &Spec) -> Result<()> {

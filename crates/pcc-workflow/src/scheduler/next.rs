@@ -5,6 +5,9 @@ use pcc_core::RunId;
 use pcc_repo::backlog::holds::{Hold, Holds};
 use pcc_repo::backlog::{Backlog, Editor, Stage, Step, Task, TaskId};
 
+/// How many tasks may be in the landing queue before new ones wait, unless there are more slots than that.
+const MAX_IN_THE_QUEUE: usize = 16;
+
 /// A step to start.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
@@ -44,12 +47,13 @@ pub struct Decision {
 /// Returns the steps to start now.
 ///
 /// Work that is nearest to landing gets a free slot first. Landings, publishing and cleanup take no slot, and only one of
-/// them is under way at a time.
+/// them is under way at a time. No new task starts while the queue is long: it would start from an ever older commit,
+/// and each session makes every landing slower.
 pub fn next(backlog: &Backlog, situation: &Situation) -> Decision {
     let mut decision = Decision::default();
     let mut holds = Holds::new(backlog, situation.now);
     let mut free_slots = situation.slots;
-    let mut is_queue_busy = false;
+    let mut with_the_queue = 0;
     let mut idle = Vec::new();
     for task in backlog.owned_by(situation.owner) {
         let Some(step) = &task.progress.step else {
@@ -62,7 +66,7 @@ pub fn next(backlog: &Backlog, situation: &Situation) -> Decision {
         if task.progress.is_orphaned {
             decision.actions.push(Action::Recover(task.id));
         }
-        is_queue_busy |= matches!(step, Step::Land | Step::Publish | Step::CleanUp);
+        with_the_queue += usize::from(matches!(step, Step::Land | Step::Publish | Step::CleanUp));
         if takes_a_slot(task.stage()) || matches!(step, Step::Run | Step::Check | Step::Repair(_)) {
             free_slots = free_slots.saturating_sub(1);
         }
@@ -71,7 +75,10 @@ pub fn next(backlog: &Backlog, situation: &Situation) -> Decision {
     idle.sort_by_key(|task| urgency(task));
     let mut for_the_queue = Vec::new();
     for task in idle {
-        if takes_a_slot(task.stage()) && free_slots == 0 {
+        let is_queue_full =
+            with_the_queue + for_the_queue.len() >= situation.slots.max(MAX_IN_THE_QUEUE);
+        if takes_a_slot(task.stage()) && (free_slots == 0 || (is_queue_full && !task.has_started()))
+        {
             continue;
         }
         if let Some(hold) = holds.on(task) {
@@ -97,7 +104,7 @@ pub fn next(backlog: &Backlog, situation: &Situation) -> Decision {
             _ => for_the_queue.push(task),
         }
     }
-    if !is_queue_busy {
+    if with_the_queue == 0 {
         decision.actions.extend(next_for_the_queue(for_the_queue));
     }
     decision

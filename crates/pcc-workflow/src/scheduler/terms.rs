@@ -8,6 +8,7 @@ use pcc_repo::integration::secrets;
 use pcc_repo::project::Project;
 use pcc_repo::state::own_check;
 use pcc_run::check::Checker;
+use pcc_run::request::Detected;
 use pcc_run::{Request, RunOptions};
 
 /// Returns the rules to store for these check lines and options.
@@ -80,6 +81,8 @@ pub struct Terms {
     pub check: Vec<String>,
     /// The lines that `work` was given, or else those of `land.check`. The target should pass them without any task.
     pub shared_check: Vec<String>,
+    /// Whether `work` was given those lines or has guessed them, as opposed to their being `land.check`.
+    pub is_check_from_work: bool,
 }
 
 impl Terms {
@@ -95,12 +98,14 @@ impl Terms {
             (_, Some(shared)) if shared.usd.is_some() && !task.is_of_a_batch() => Some(shared),
             (own, shared) => own.as_ref().or(shared),
         };
+        let detected =
+            if task.is_of_a_batch() { Detected::default() } else { common.detected.clone() };
         let request_with = |options| Request {
             options: RunOptions { budget: budget.and_then(|budget| budget.usd), ..options },
             budget_id: budget.map(|budget| budget.id.clone()),
             ..common.clone()
         };
-        let shared_request =
+        let mut shared_request =
             request_with(from_stored(&spec.shared_rules.options)?.unwrap_or_default());
         let mut request = request_with(options_of(&spec.own_rules, &spec.shared_rules)?);
 
@@ -131,7 +136,16 @@ impl Terms {
             request.tools = None;
         }
 
-        let given_to_work: Vec<_> = spec.shared_rules.check.iter().map(reveal).collect();
+        if request.options.template.is_none() {
+            request.options.template.clone_from(&detected.template);
+            shared_request.options.template = detected.template;
+        }
+
+        let mut given_to_work: Vec<_> = spec.shared_rules.check.iter().map(reveal).collect();
+        if given_to_work.is_empty() && spec.own_rules.check.is_empty() {
+            given_to_work = detected.check;
+        }
+        let is_check_from_work = !given_to_work.is_empty();
         let mut check: Vec<_> = spec.own_rules.check.iter().map(reveal).collect();
         check.extend(given_to_work.iter().cloned());
         let shared_check = if task.is_of_a_batch() {
@@ -139,7 +153,7 @@ impl Terms {
         } else {
             own_check::shared_commands(project, &given_to_work)
         };
-        Ok(Self { request, shared_request, check, shared_check })
+        Ok(Self { request, shared_request, check, shared_check, is_check_from_work })
     }
 
     /// Returns the whole check of the task.

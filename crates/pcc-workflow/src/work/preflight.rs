@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
+use pcc_core::config::{self, SettingSource};
 use pcc_core::error::{Error, Result};
 use pcc_core::{BranchName, CheckResult, RefName, units};
 use pcc_repo::backlog::{Backlog, Goal, Stage, Task, TaskSpec};
 use pcc_repo::project::Project;
 use pcc_run::check::Checker;
 use pcc_run::prepare::{prepare, shared_budget_refusal};
-use pcc_run::{EventSink, Request};
+use pcc_run::request::Detected;
+use pcc_run::templates::{DETECTED, DETECTED_PLAIN};
+use pcc_run::{EventSink, Request, environment};
 
 use crate::scheduler::run_and_confirm;
 use crate::scheduler::terms::Terms;
@@ -38,6 +41,61 @@ impl Preflight<'_> {
     fn terms(&self, task: &Task) -> Result<Terms> {
         let budget = self.backlog.control.limits.as_ref().map(|limits| &limits.budget);
         Terms::of(self.project, task, self.common, budget)
+    }
+
+    /// Finds what stands in for an environment and a check that nothing sets, as `init` would.
+    pub async fn detect(&self) -> Result<Detected> {
+        let Self { project, events, .. } = *self;
+        let mut detected = Detected::default();
+        let all_terms = self.tasks().filter_map(|task| self.terms(task).ok());
+        let mut has_unchecked_task = false;
+        let mut without_template = None;
+        for terms in all_terms {
+            has_unchecked_task |= terms.check.is_empty() && terms.shared_check.is_empty();
+            if terms.request.options.template.is_none() {
+                without_template.get_or_insert(terms.shared_request);
+            }
+        }
+        let detection = environment::detect(project)?;
+        let sources = units::format_short_list(&detection.sources);
+
+        let is_check_unset =
+            project.settings.lookup(config::LAND_CHECK).0 == SettingSource::Default;
+        if is_check_unset && has_unchecked_task && !detection.check.is_empty() {
+            events.note(format!("no check is set, so it is `{}`", detection.check.join("` and `")));
+            detected.check = detection.check.clone();
+        }
+        if let Some(mut request) = without_template
+            && environment::is_unset(project)
+            && !detection.template.is_empty()
+            && let Some(commit) = environment::trusted_commit(project)?
+        {
+            events.note(format!("sandboxes get what {sources} asks for; `git pcc init` shows that and writes it down"));
+            if let Some(dockerfile) = &detection.template.dockerfile {
+                events.warn(format!(
+                    "{} is not used, since only `git pcc init` builds it",
+                    dockerfile.path
+                ));
+            }
+            // It is only a guess, and the check on the target shows whether the tasks can do without it.
+            let plain = detection.without_dev_container.as_ref().map(|_| DETECTED_PLAIN);
+            for name in [DETECTED].into_iter().chain(plain) {
+                request.options.template = Some(name.to_owned());
+                let trial = Checker::new(project, &["true".to_owned()], &request)?;
+                let problem = match trial.run(project, &commit, events).await {
+                    Ok(mut results) => results.pop().and_then(|result| result.detail),
+                    Err(error) => Some(error.with_next_step()),
+                };
+                let Some(problem) = problem else {
+                    detected.template = request.options.template;
+                    break;
+                };
+                let dropped =
+                    if name == DETECTED && plain.is_some() { "the dev container" } else { "that" };
+                events.warn(format!("going on without {dropped}, since {problem}"));
+            }
+        }
+        Ok(detected)
     }
 
     /// Fails for what would stop every task, such as a missing key. A task with options of its own is judged by itself,
@@ -145,11 +203,19 @@ impl Preflight<'_> {
             let result = run_and_confirm(project, step, &commit, &self.common.cancellation, events)
                 .await
                 .map_err(|error| error.during(&cannot_run))?;
+            if result.failed_in_setup {
+                let cause = result.detail.unwrap_or_default();
+                return Err(Error::environment(format!(
+                    "{cannot_run} on {}: {cause}",
+                    target.short()
+                ))
+                .hint("`git pcc init` shows the set-up's output; no agent was started"));
+            }
             if result.could_not_run() {
                 let lines: Vec<_> = result.output.trim_end().lines().collect();
                 let output = lines[lines.len().saturating_sub(MAX_QUOTED_LINES)..].join("\n");
                 return Err(Error::environment(format!("{cannot_run} on {}: {output}", target.short())).hint(
-                    "correct the command, or give the sandbox its tools with --template; no agent was started",
+                    "correct the command, or give the sandbox its tools with `git pcc init`; no agent was started",
                 ));
             }
             if !result.passed {

@@ -2,6 +2,7 @@
 //! `backlog`, `host` and `runs`, and the two tests here check that they are complete.
 
 mod backlog;
+mod environment;
 mod host;
 mod runs;
 

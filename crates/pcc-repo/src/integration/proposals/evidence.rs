@@ -73,6 +73,7 @@ mod tests {
 
     fn counts(command: &str, output: &str, lacks_name_in_tests: bool) -> bool {
         let failure = CheckResult {
+            failed_in_setup: false,
             exit_code: Some(1),
             command: command.to_owned(),
             commit: Oid::parse(&"1".repeat(40)).unwrap(),

@@ -120,9 +120,9 @@ fn removal_on_exit(project: &Project, name: &SessionName) -> Option<Entry> {
 pub(super) fn conversation_of_removed_session(
     project: &Project,
     name: &SessionName,
-) -> Option<String> {
+) -> Option<(String, pcc_core::StoredPath)> {
     let (id, transcript) = removal_on_exit(project, name)?.record.conversation?;
-    if transcript::has_messages(&transcript) { Some(id) } else { None }
+    if transcript::has_messages(&transcript) { Some((id, transcript)) } else { None }
 }
 
 /// Returns the folder that keeps the sandbox conversation of a session that was deleted on exit.

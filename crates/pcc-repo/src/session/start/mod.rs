@@ -4,12 +4,12 @@ mod exit_cleanup;
 mod trust;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use pcc_agent::{arguments, transcript};
-use pcc_core::SessionName;
+use pcc_agent::{arguments, claude, transcript};
 use pcc_core::error::{Error, Result};
 use pcc_core::process::{find_program, this_program};
+use pcc_core::{SessionName, StoredPath};
 use pcc_store::{CreatedBy, UserDir};
 
 use super::create::{self, environment};
@@ -135,12 +135,10 @@ fn take_existing_session(
     let mut cwd = project.dir.clone();
     let mut conversation = None;
     if request.name.is_some() {
-        cwd = root.clone();
-        conversation = agents
-            .last_conversation(session)
-            .map(|(id, _)| id)
-            .or_else(|| transcript::newest_in(root, session.created_at()))
+        let known = (agents.last_conversation(session))
+            .or_else(|| newest_conversation(project, session))
             .or_else(|| conversation_of_removed_session(project, &name));
+        (cwd, conversation) = place_in_worktree(project, root, known);
     }
     let env = environment(project, &name, root, port);
     let launch = LaunchSpec { name, cwd, args: Vec::new(), env, lease };
@@ -193,15 +191,47 @@ fn make_session(
         Some(_) => conversation_of_removed_session(project, &made.name),
         None => None,
     };
+    let (cwd, conversation) = place_in_worktree(project, &made.path, conversation);
     let env = environment(project, &made.name, &made.path, made.port);
-    let launch = LaunchSpec {
-        name: made.name,
-        cwd: made.path,
-        args: Vec::new(),
-        env,
-        lease: reserved.lease,
-    };
+    let launch = LaunchSpec { name: made.name, cwd, args: Vec::new(), env, lease: reserved.lease };
     Ok(ReadySession { launch, conversation })
+}
+
+/// A conversation's id and its transcript.
+type Conversation = (String, StoredPath);
+
+/// Returns the folder of a worktree that corresponds to the one that the user is in, or else the worktree itself.
+fn same_subfolder(project: &Project, worktree: &Path) -> PathBuf {
+    let find = || {
+        let current = project.dir.canonicalize().ok()?;
+        let folder = worktree.join(current.strip_prefix(project.repo.checkout()?).ok()?);
+        // On the session's branch it may be a link that leads elsewhere.
+        let is_inside = folder.canonicalize().ok()?.starts_with(worktree.canonicalize().ok()?);
+        if is_inside && folder.is_dir() { Some(folder.components().collect()) } else { None }
+    };
+    find().unwrap_or_else(|| worktree.to_owned())
+}
+
+/// Returns the folder to start the agent in, and the id of the conversation to resume. That goes on where it began.
+fn place_in_worktree(
+    project: &Project,
+    worktree: &Path,
+    conversation: Option<Conversation>,
+) -> (PathBuf, Option<String>) {
+    let Some((id, path)) = conversation else { return (same_subfolder(project, worktree), None) };
+    let began_in = transcript::working_folder(&path);
+    let folder = began_in.filter(|folder| folder.starts_with(worktree) && folder.is_dir());
+    (folder.unwrap_or_else(|| worktree.to_owned()), Some(id))
+}
+
+/// Looks among Claude Code's own files for a conversation that no hook has told of.
+fn newest_conversation(project: &Project, session: &Session) -> Option<Conversation> {
+    let root = &session.checkout.path;
+    [same_subfolder(project, root), root.clone()].into_iter().find_map(|folder| {
+        let id = transcript::newest_in(&folder, session.created_at())?;
+        let path = transcript::folder(&folder)?.join(claude::transcript_name(&id));
+        Some((id, StoredPath(path)))
+    })
 }
 
 /// Returns the session in which a conversation took place, unless that is the current one. It may have been removed.

@@ -1,42 +1,34 @@
-//! Runs a template's commands in a new sandbox, or restores what they left before, and seeds the sandbox.
+//! Sets a new sandbox up as a template says, and seeds it. In order: `setup` or its cached result, the checkout, the
+//! services, `finish`, and `build` or its cached result.
 
+mod archive;
+mod build_cache;
 mod cache;
 mod file_list;
+mod helpers;
 mod ignore;
+mod inputs;
+mod lines;
 
-use std::os::unix::ffi::OsStrExt;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use pcc_core::error::{Error, OrLog, Result};
+use pcc_core::error::{Error, Result};
 use pcc_core::process::blocking;
-use pcc_core::terminal::excerpt;
-use pcc_core::{Event, Oid, SetupReport, digest, lossy_path, units};
-use pcc_git::{Repo, TreeEntry};
-use pcc_sandbox::{Channel, Program, Stream};
-use tokio::io::AsyncWriteExt;
+use pcc_core::{SetupReport, digest, lossy_path, units};
+use pcc_sandbox::{Channel, Program};
 use tokio::time::timeout;
 
 use super::StartError;
-use super::home::{NewFile, write_files};
+use super::background::Background;
 use crate::events::EventSink;
-use crate::events::output::show;
 use crate::prepare::Prepared;
-use crate::prepare::program::environment;
 use crate::run::Run;
-use crate::templates::{SandboxVariables, Template, globs};
+use crate::templates::{SandboxVariables, Template};
+use build_cache::BuildCache;
 use cache::Cache;
 
 pub use file_list::SetUpFiles;
 pub use ignore::added_among_setup_files;
-
-/// How long the guest gets to kill what a line left running.
-const SWEEP_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// A file that set-up sees. A stub has no bytes.
-struct Input {
-    entry: TreeEntry,
-    bytes: Vec<u8>,
-}
 
 /// The set-up of one sandbox.
 struct SetupRun<'a> {
@@ -53,34 +45,60 @@ fn shell(line: &str) -> Program {
 }
 
 impl Run {
-    /// Sets the sandbox up and seeds it, and adds the template's variables to `env`.
-    pub(super) async fn set_up(
+    /// Adds the template's variables to `env`, and then those of `--env`.
+    pub(super) async fn add_users_variables(
         &self,
         channel: &Channel,
         prepared: &Prepared,
-        template: &Template,
         env: &mut Vec<(String, String)>,
-        events: &EventSink,
-    ) -> Result<SetupReport, StartError> {
-        let path = channel.output(shell(r#"printf %s "$PATH""#), b"").await?.stdout;
-        env.extend(template.environment(&SandboxVariables {
-            home: &lossy_path(&self.layout.home),
-            pwd: &lossy_path(&self.layout.workspace),
-            path: &String::from_utf8_lossy(&path),
-        }));
+    ) -> Result<()> {
+        let template = prepared.resolved.template.as_ref();
+        let from_flags = &prepared.request.options.env;
+        if template.is_none() && from_flags.is_empty() {
+            return Ok(());
+        }
+        let printed = channel.output(shell(r#"printf %s "$PATH""#), b"").await?.stdout;
+        let mut path = String::from_utf8_lossy(&printed).into_owned();
+        if template.is_some_and(helpers::are_used_by) {
+            path += &format!(":{}", helpers::install(self, channel).await?.display());
+            env.push(("PATH".to_owned(), path.clone()));
+        }
+
+        let home = lossy_path(&self.layout.home);
+        let pwd = lossy_path(&self.layout.workspace);
+        for variables in template.map(|template| &template.env).into_iter().chain([from_flags]) {
+            let expanded =
+                SandboxVariables { home: &home, pwd: &pwd, path: &path }.expand_all(variables);
+            if let Some((_, new_path)) = expanded.iter().find(|(name, _)| name == "PATH") {
+                path.clone_from(new_path);
+            }
+            env.extend(expanded);
+        }
         // `sandbox shell` reads the variables from the stored manifest. A check has none.
         if self.folder.manifest().exists() {
             let mut manifest = self.manifest.clone();
             manifest.env.extend_from_slice(env);
             self.folder.manifest().save(&manifest)?;
         }
+        Ok(())
+    }
 
+    /// Sets the sandbox up and seeds it. What is to go on running is added to `background`.
+    pub(super) async fn set_up(
+        &self,
+        channel: &Channel,
+        prepared: &Prepared,
+        template: &Template,
+        env: &[(String, String)],
+        background: &mut Background,
+        events: &EventSink,
+    ) -> Result<SetupReport, StartError> {
         let setup = SetupRun { run: self, channel, prepared, template, env, events };
         let limit = prepared.resolved.timeout;
-        timeout(limit, setup.run_all_steps()).await.unwrap_or_else(|_| {
+        timeout(limit, setup.run_all_steps(background)).await.unwrap_or_else(|_| {
             let message = format!(
                 "the set-up of {} took over {}",
-                template.name,
+                template.title(),
                 units::format_duration(limit)
             );
             Err(StartError::Setup(
@@ -91,12 +109,57 @@ impl Run {
 }
 
 impl SetupRun<'_> {
-    async fn run_all_steps(&self) -> Result<SetupReport, StartError> {
+    async fn run_all_steps(&self, background: &mut Background) -> Result<SetupReport, StartError> {
         let Self { run, channel, template, events, .. } = *self;
-        let (inputs, cache_key) = self.read_inputs().await?;
-        let cache = Cache::new(run, channel, cache_key);
         let began = Instant::now();
+        run.provider.start_image_services(run.id()).await?;
 
+        let repo = run.project.repo.clone();
+        let start = run.manifest.report.start_commit.clone();
+        let owned_template = template.clone();
+        let (inputs, inputs_digest) =
+            blocking(move || inputs::inputs_in_commit(&repo, &start, &owned_template)).await?;
+        let sandbox_digest = self.describe_sandbox();
+        let cache = Cache::new(run, channel, digest([&sandbox_digest, &inputs_digest]));
+        let cached = self.restore_or_run_setup(&cache, &inputs).await?;
+
+        let build_cache = BuildCache::open(self, sandbox_digest, inputs_digest).await?;
+        self.start_services(background, |service| !service.after_finish).await?;
+        let has_run_in_checkout =
+            !cached && !template.setup.is_empty() && template.inputs.is_empty();
+        let must_build = build_cache.restore().await?;
+        self.run_lasting_lines(&template.finish, background).await?;
+        if must_build {
+            build_cache.build().await?;
+        }
+        self.start_services(background, |service| service.after_finish).await?;
+
+        if has_run_in_checkout || must_build || !template.finish.is_empty() {
+            ignore::restore_tracked_files(channel, &run.repos[0], events).await?;
+        }
+        ignore::ignore_new_files(channel, &run.repos[0], events).await?;
+        if !self.prepared.request.task.is_check() {
+            SetUpFiles::record(run, channel).await?;
+        }
+
+        let duration = began.elapsed();
+        let source = if cached { ", from the cache" } else { "" };
+        let subject = if template.is_the_projects() {
+            "environment".to_owned()
+        } else {
+            format!("template {}", template.name)
+        };
+        events.note(format!("{subject}: set up in {}{source}", units::format_duration(duration)));
+        Ok(SetupReport { duration_ms: duration.as_millis() as u64, cached })
+    }
+
+    /// Brings about what `setup` leaves, and the checkout. Returns whether that came from the cache.
+    async fn restore_or_run_setup(
+        &self,
+        cache: &Cache<'_>,
+        inputs: &[inputs::Input],
+    ) -> Result<bool, StartError> {
+        let Self { run, channel, template, events, .. } = *self;
         let has_setup = !template.setup.is_empty();
         let fill_lock = if has_setup { cache.lock_unless_filled().await? } else { None };
         let mut cached = false;
@@ -115,12 +178,11 @@ impl SetupRun<'_> {
             if runs_in_checkout {
                 run.seed(channel, events).await?;
             } else {
-                self.write_inputs(&inputs).await?;
+                self.write_inputs(inputs).await?;
             }
+            self.warn_of_other_versions().await?;
             self.run_lines(&template.setup).await?;
-            let max_bytes =
-                run.free_disk_bytes().saturating_sub(self.prepared.resolved.min_free_disk);
-            if let Err(error) = cache.fill(max_bytes).await {
+            if let Err(error) = cache.fill(self.spare_disk_bytes()).await {
                 events.warn(format!("the set-up is not cached: {error}"));
             }
         }
@@ -128,144 +190,41 @@ impl SetupRun<'_> {
         if !runs_in_checkout {
             run.seed(channel, events).await?;
         }
-        self.run_lines(&template.finish).await?;
-
-        if runs_in_checkout || !template.finish.is_empty() {
-            ignore::restore_tracked_files(channel, &run.repos[0], events).await?;
-        }
-        ignore::ignore_new_files(channel, &run.repos[0], events).await?;
-        if !self.prepared.request.task.is_check() {
-            SetUpFiles::record(run, channel).await?;
-        }
-
-        let duration = began.elapsed();
-        let source = if cached { ", from the cache" } else { "" };
-        events.note(format!(
-            "template {}: set up in {}{source}",
-            template.name,
-            units::format_duration(duration)
-        ));
-        Ok(SetupReport { duration_ms: duration.as_millis() as u64, cached })
+        Ok(cached)
     }
 
-    /// Returns the files that the template names as inputs, and the cache's key, which covers all that set-up can see.
-    async fn read_inputs(&self) -> Result<(Vec<Input>, String)> {
-        let Self { run, template, prepared, .. } = *self;
-        let repo = run.project.repo.clone();
-        let start = run.manifest.report.start_commit.clone();
-        let owned_template = template.clone();
-        let (inputs, files_digest) =
-            blocking(move || inputs_in_commit(&repo, &start, &owned_template)).await?;
+    fn spare_disk_bytes(&self) -> u64 {
+        self.run.free_disk_bytes().saturating_sub(self.prepared.resolved.min_free_disk)
+    }
 
-        let mut sandbox = format!(
-            "{} {:?} {:?} {:?}",
+    /// Returns a digest of all that set-up can see besides the repository's files.
+    fn describe_sandbox(&self) -> String {
+        let Self { run, template, prepared, .. } = *self;
+        let options = &prepared.request.options;
+        let sandbox = format!(
+            "{} {:?} {:?} {:?} {:?} {:?}",
             run.provider.kind(),
             run.manifest.options.docker.image,
+            run.provider.image_id(),
             run.layout.workspace,
-            prepared.request.options.grants
+            options.grants,
+            options.env,
         );
         // A remote provider's image has settings of its own.
-        sandbox.push_str(&run.provider.describe_backend().unwrap_or_default());
-        Ok((inputs, digest([template.to_toml(), sandbox, files_digest])))
+        let backend = run.provider.describe_backend().unwrap_or_default();
+        // The same lines give the same result, whether `init` has written them down or not.
+        let unnamed = Template { name: String::new(), ..template.clone() };
+        digest([unnamed.to_toml(), sandbox, backend, helpers::digest()])
     }
 
-    /// Writes the inputs, and a git directory that is empty but sound, so that set-up can neither read other files from
-    /// it nor trip over it.
-    async fn write_inputs(&self, inputs: &[Input]) -> Result<()> {
-        let empty_git_dir = [
-            NewFile::text("HEAD", "ref: refs/heads/none\n"),
-            NewFile::text("refs/.keep", ""),
-            NewFile::text("objects/info/alternates", ""),
-        ];
-        write_files(self.channel, &self.run.layout.git_dir, &empty_git_dir).await?;
-
-        let mut files = Vec::new();
-        for Input { entry, bytes } in inputs {
-            files.push(NewFile {
-                path: &entry.path,
-                bytes,
-                is_executable: entry.mode & 0o100 != 0,
-            });
-        }
-        write_files(self.channel, &self.run.layout.workspace, &files).await
+    /// Starts the chosen services, and waits until each is ready.
+    async fn start_services(
+        &self,
+        background: &mut Background,
+        is_chosen: impl Fn(&crate::templates::Service) -> bool,
+    ) -> Result<(), StartError> {
+        let chosen: Vec<_> =
+            self.template.services.iter().filter(|(_, service)| is_chosen(service)).collect();
+        background.start_services(self.run, &chosen, &self.program(""), self.events).await
     }
-
-    /// Runs shell lines in order, up to the first that fails.
-    async fn run_lines(&self, lines: &[String]) -> Result<(), StartError> {
-        for line in lines {
-            let shown = excerpt(line, 100);
-            self.events.note(format!("set-up: {shown}"));
-            let status = self.run_line(line).await?;
-            if status != 0 {
-                let name = &self.template.name;
-                let hint = match self.prepared.gateway.refused().first() {
-                    Some(refused) => format!("it may need {}", refused.allow_with),
-                    None => format!("see its output, and `git pcc templates show {name}`"),
-                };
-                let message = format!("the set-up of {name} failed with status {status}: {shown}");
-                return Err(StartError::Setup(Error::environment(message).hint(hint)));
-            }
-        }
-        Ok(())
-    }
-
-    /// Runs one shell line, shows both of its outputs as stderr, and returns its status.
-    async fn run_line(&self, line: &str) -> Result<i32> {
-        let Self { run, channel, events, .. } = *self;
-        let env = environment(run, self.prepared, self.env);
-        let running =
-            channel.spawn(Program { env, cwd: run.layout.workspace.clone(), ..shell(line) });
-        running.stdio.clone().shutdown().await.or_trace("a set-up line has closed its stdin");
-
-        let exit = async {
-            let exit = running.wait().await;
-            // What the line left in the background would hold its outputs open, and write on while the cache is filled.
-            timeout(SWEEP_TIMEOUT, channel.kill_all_programs())
-                .await
-                .or_trace("what a set-up line left running has not ended");
-            exit
-        };
-        let show_as_stderr = |output: &Stream| {
-            show(output.clone(), &run.redactor, events, |text| Event::Stderr { text })
-        };
-        let outputs = async {
-            Ok(tokio::join!(show_as_stderr(&running.stdio), show_as_stderr(&running.stderr)))
-        };
-        let ((status, _), _) = tokio::try_join!(exit, outputs)?;
-        Ok(status)
-    }
-}
-
-/// Reads a template's inputs and stubs from a commit, and returns them with a digest. A template that names no inputs
-/// sees every file, so its digest is the commit's tree.
-fn inputs_in_commit(
-    repo: &Repo,
-    commit: &Oid,
-    template: &Template,
-) -> Result<(Vec<Input>, String)> {
-    let input_globs = globs(&template.inputs).map_err(Error::usage)?;
-    let stub_globs = globs(&template.stubs).map_err(Error::usage)?;
-    if template.inputs.is_empty() {
-        return Ok((Vec::new(), repo.tree_of(commit)?.to_string()));
-    }
-
-    let entries = repo.tree_entries(commit, |entry| {
-        entry.is_file() && (input_globs.is_match(&entry.path) || stub_globs.is_match(&entry.path))
-    })?;
-    let (whole, stubs): (Vec<_>, Vec<_>) =
-        entries.into_iter().partition(|entry| input_globs.is_match(&entry.path));
-    let contents = repo.read_blobs(whole.iter().map(|entry| &entry.id))?;
-    let mut inputs: Vec<Input> =
-        whole.into_iter().zip(contents).map(|(entry, bytes)| Input { entry, bytes }).collect();
-    inputs.extend(stubs.into_iter().map(|entry| Input { entry, bytes: Vec::new() }));
-
-    let mut parts = Vec::new();
-    for Input { entry, bytes } in &inputs {
-        parts.extend([
-            entry.path.as_os_str().as_bytes().to_vec(),
-            entry.mode.to_le_bytes().into(),
-            bytes.clone(),
-        ]);
-    }
-    Ok((inputs, digest(parts)))
 }

@@ -33,7 +33,7 @@ use crate::backend::{
 use crate::egress::Egress;
 use crate::exec::Exec;
 use crate::exec::stream_cut;
-use crate::provider::{RepoScope, Spec};
+use crate::provider::{RepoScope, ServiceState, Spec};
 use crate::records::site_id;
 use client::{call, call_allowing};
 use objects::{EgressRule, Objects};
@@ -360,6 +360,11 @@ impl Backend for Kubernetes {
 
     async fn delete_volume(&self, run: &RunId) -> BackendResult<()> {
         self.delete_object::<PersistentVolumeClaim>(&Handle::named_after(run).name).await
+    }
+
+    async fn service_state(&self, sandbox: &Handle, service: &str) -> BackendResult<ServiceState> {
+        let pod = self.pod(sandbox).await?;
+        Ok(pod.map(|pod| pod_state::read_service(&pod, service)).unwrap_or_default())
     }
 
     async fn ran_out_of_memory(&self, sandbox: &Handle) -> bool {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use ipnet::IpNet;
 use pcc_core::ProviderKind;
 use pcc_core::RunId;
-use pcc_core::sandbox_options::Options;
+use pcc_core::sandbox_options::{Options, Service};
 use secrecy::ExposeSecret;
 use serde_json::{Map, Value, json};
 
@@ -103,6 +103,10 @@ impl Objects<'_> {
             let name = rule.name.as_ref()?;
             Some(json!({ "ip": rule.range.addr().to_string(), "hostnames": [name] }))
         };
+        let mut host_aliases: Vec<_> = self.egress_rules.iter().filter_map(host_alias).collect();
+        if !self.options.services.is_empty() {
+            host_aliases.push(json!({ "ip": "127.0.0.1", "hostnames": self.options.service_names().iter().filter(|name| !name.contains('_')).collect::<Vec<_>>() }));
+        }
         let mut env_from = Value::Null;
         if !self.keys.is_empty() {
             env_from = json!([{ "secretRef": { "name": name } }]);
@@ -135,14 +139,14 @@ impl Objects<'_> {
 
         // Moving the pod to another node would end the run.
         metadata["annotations"] = json!({ "cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true" });
-        json!({ "metadata": metadata, "spec": {
+        let mut pod = json!({ "metadata": metadata, "spec": {
             "activeDeadlineSeconds": active_deadline,
             "restartPolicy": restart_policy,
             "terminationGracePeriodSeconds": 1,
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
             "hostname": "sandbox",
-            "hostAliases": self.egress_rules.iter().filter_map(host_alias).collect::<Vec<_>>(),
+            "hostAliases": host_aliases,
             "nodeSelector": cluster.node_selector,
             "runtimeClassName": cluster.runtime_class,
             "imagePullSecrets": cluster.pull_secret.as_ref().map(|name| [json!({ "name": name })]),
@@ -167,6 +171,41 @@ impl Objects<'_> {
                 },
                 "volumeMounts": [work_mount, { "name": "tmp", "mountPath": "/tmp" }],
             }],
-        } })
+        } });
+        if let Some(containers) = pod["spec"]["containers"].as_array_mut() {
+            containers.extend(self.service_containers(&limits));
+        }
+        pod
     }
+
+    /// Describes a container for each service that has an image. It runs as the pod's user, and has no volume or key.
+    fn service_containers(&self, limits: &Value) -> Vec<Value> {
+        let describe = |(service, image): (&Service, &str)| {
+            // The cluster would expand `$(NAME)` in these.
+            let literal = |text: &String| text.replace('$', "$$");
+            let env = service
+                .env
+                .iter()
+                .map(|(name, value)| json!({ "name": name, "value": literal(value) }));
+            json!({
+                "name": service_container(&service.name),
+                "image": image,
+                "args": service.args.iter().map(literal).collect::<Vec<_>>(),
+                "env": env.collect::<Vec<_>>(),
+                // The end of its log is then in the pod's status, so git-pcc needs no right to read logs.
+                "terminationMessagePolicy": "FallbackToLogsOnError",
+                "resources": {
+                    "limits": { "cpu": limits["cpu"], "memory": limits["memory"] },
+                    "requests": { "cpu": "50m", "memory": "64Mi" },
+                },
+                "securityContext": { "allowPrivilegeEscalation": false, "capabilities": { "drop": ["ALL"] } },
+            })
+        };
+        self.options.image_services().map(describe).collect()
+    }
+}
+
+/// Returns the name of a service's container. It may not have an underscore.
+pub fn service_container(service: &str) -> String {
+    format!("service-{}", service.replace('_', "-"))
 }

@@ -5,15 +5,38 @@ use pcc_core::error::{Error, Result};
 use pcc_core::terminal::excerpt;
 
 use crate::backend::SandboxState;
+use crate::provider::ServiceState;
 
 const PULL_FAILURES: [&str; 4] =
     ["ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"];
 const START_FAILURES: [&str; 4] =
     ["CreateContainerConfigError", "CreateContainerError", "RunContainerError", "StartError"];
 
-fn sandbox_container(pod: &Pod) -> Option<&ContainerStatus> {
+fn container<'a>(pod: &'a Pod, name: &str) -> Option<&'a ContainerStatus> {
     let containers = pod.status.as_ref()?.container_statuses.as_ref()?;
-    containers.iter().find(|container| container.name == super::objects::CONTAINER)
+    containers.iter().find(|container| container.name == name)
+}
+
+fn sandbox_container(pod: &Pod) -> Option<&ContainerStatus> {
+    container(pod, super::objects::CONTAINER)
+}
+
+/// Returns the state of a service's container. One that has ended has failed, although the cluster starts it again.
+pub fn read_service(pod: &Pod, service: &str) -> ServiceState {
+    let Some(container) = container(pod, &super::objects::service_container(service)) else {
+        return ServiceState::default();
+    };
+    let mut states = [&container.state, &container.last_state].into_iter().flatten();
+    match states.find_map(|state| state.terminated.as_ref()) {
+        Some(end) => ServiceState {
+            failure: Some(format!("it ended with status {}", end.exit_code)),
+            log: end.message.clone().unwrap_or_default(),
+        },
+        None => ServiceState {
+            failure: check_container_can_start(container).err().map(|error| error.message),
+            log: String::new(),
+        },
+    }
 }
 
 /// Returns the pod's condition of this type, if it has this status.

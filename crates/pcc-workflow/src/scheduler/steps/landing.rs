@@ -50,7 +50,7 @@ impl Assignment {
         };
         let options = driver::Options {
             // Without lines from `work`, the landing reads `land.check` from the target itself.
-            check: if spec.shared_rules.check.is_empty() { Vec::new() } else { terms.shared_check },
+            check: if terms.is_check_from_work { terms.shared_check } else { Vec::new() },
             fix: true,
             tasks,
             ..driver::Options::new(terms.shared_request)

@@ -53,6 +53,7 @@ fn check_result(passed: bool) -> CheckResult {
         duration_ms: 0,
         output: String::new(),
         reused: false,
+        failed_in_setup: false,
         failures: 0,
     }
 }

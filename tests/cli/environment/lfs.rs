@@ -1,0 +1,58 @@
+//! Tests Git LFS in sandboxes, against the real `git-lfs` on the host.
+
+use crate::support::World;
+
+on_each_provider!(objects_go_in_and_come_back);
+
+fn with_lfs(world: &World) -> Option<()> {
+    world.add_programs(&["git-lfs"])?;
+    world.shell(&world.repo, "git lfs install --local; git lfs track '*.bin'; seq 50000 > old.bin; git add .; git commit -qm Art");
+    Some(())
+}
+
+fn objects_go_in_and_come_back(world: World) {
+    or_leave_out!(with_lfs(&world));
+    world.shell(&world.repo, "git switch -qc private; echo hidden > p.bin; git add .; git commit -qm Private; git switch -q main");
+    let work = "seq 50000 | cmp - old.bin && ! grep -rq hidden $(git rev-parse --git-dir)/lfs && \
+        seq 55 > a.bin && git add . && git commit -qm A && seq 60000 > b.bin && : > empty.bin";
+    world.sh(&[], work).exits(0);
+    assert!(world.show("pcc/job:b.bin").starts_with("version https://git-lfs"));
+    world.pcc(&["land", "job", "--check", "seq 60000 | cmp - b.bin"]).exits(0);
+
+    world.shell(&world.repo, "seq 55 | cmp - a.bin && seq 60000 | cmp - b.bin && git lfs fsck");
+    assert_eq!(world.git(&["status", "--short"]), "");
+    let copy = "git init -q --bare -b main ../remote; git remote add origin file://$HOME/remote; git push -q origin main
+        git lfs install; git clone -q file://$HOME/remote ../copy; cmp b.bin ../copy/b.bin";
+    world.shell(&world.repo, copy);
+}
+
+#[test]
+fn a_wrong_hash_a_secret_and_a_missing_object_are_each_named() {
+    let mut world = or_leave_out!(World::on("native"));
+    or_leave_out!(with_lfs(&world));
+    let tamper = "echo good > new.bin; git add .; git commit -qm New; git rm -q --cached new.bin; git reset -q; \
+        hash=$(sha256sum < new.bin | cut -c1-64); git update-index --assume-unchanged new.bin; rm new.bin; \
+        echo evil > $(find $(git rev-parse --git-dir)/lfs -name $hash)";
+    world.sh(&[], tamper).exits(1).says("without content that has its hash");
+    assert_eq!(world.shell(&world.repo, "grep -rl evil .git/lfs || true"), "");
+
+    world.set("TOKEN", "made-up-secret-value");
+    let leak =
+        ["sandbox", "--name=leak", "--secret=TOKEN", "--", "sh", "-c", "echo $TOKEN > leak.bin"];
+    world.pcc(&leak).says("TOKEN  in leak.bin");
+
+    world.shell(&world.repo, "rm -r .git/lfs/objects");
+    world.pcc(&["sandbox", "--name=other", "--", "true"]).refuses("lacks the content of old.bin");
+    world
+        .pcc(&[
+            "sandbox",
+            "--name=other",
+            "--skip-filters",
+            "--",
+            "grep",
+            "-q",
+            "git-lfs",
+            "old.bin",
+        ])
+        .exits(0);
+}

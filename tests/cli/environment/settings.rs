@@ -1,0 +1,90 @@
+//! Tests `[environment]`, `--env`, the build cache, and what `init`, `work` and `doctor` do with them.
+
+use super::{approve, commit_files};
+use crate::backlog::{scripted_world, states, task_file, work};
+use crate::support::http::Server;
+use crate::support::{World, assert_has};
+
+on_each_provider!(a_build_is_reused_and_only_the_main_branch_fills_it);
+
+#[test]
+fn an_environment_applies_once_approved_and_its_hosts_close_after_set_up() {
+    let world = or_leave_out!(World::on("native"));
+    let registry = Server::saying("package");
+    let (address, url) = (registry.address(), registry.url());
+    let settings = format!(
+        "[environment]\r\nsetupHosts = '{address}'\r\nsetup = 'curl -sf {url} > ~/got'\r\nenv = {{ A = 1, B = 'b' }}\r\n"
+    );
+    world.commit(".pcc.toml", &settings);
+    world
+        .sh(&[], "! [ -e ~/got ] && [ -z \"$A\" ]")
+        .exits(0)
+        .says("[environment], which is ignored");
+    world.pcc(&["init", "--yes"]).refuses("not approved");
+    world.pcc(&["config", "approve"]).exits(0).says("environment.setup");
+    let script = format!("grep -q package ~/got && [ $A$B = 1flag ] && ! curl -sf {url}");
+    world.sh(&["--env=B=flag"], &script).exits(0);
+    assert_eq!(registry.requests().len(), 1);
+
+    approve(&world, "[environment]\nsetpu = ['x']\n");
+    world.sh(&[], "true").refuses("unknown field `setpu`");
+    world.sh(&["--template=none", "--env=A"], "true").exits(2).says("NAME=VALUE");
+}
+
+#[test]
+fn init_keeps_the_rest_of_the_file_and_doctor_knows_of_its_pass() {
+    let world = or_leave_out!(World::on("native"));
+    world.commit(".pcc.toml", "# Ours\n[sandbox]\nmemory = '1g' # enough\n");
+    world.pcc(&["doctor"]).says("run `git pcc init`");
+    world.sh(&[], "no-such-command").exits(1).says("git pcc init");
+    world.pcc(&["init"]).refuses("--yes");
+    world.pcc(&["init", "--yes", "--check", "echo why; [ \"$A\" = 1 ]"]).exits(1).says("| why");
+    world.pcc(&["doctor"]).says("has not been seen to pass");
+    assert_eq!(
+        world.pcc(&["init", "--yes", "--json", "--env=A=1"]).exits(0).json()["passed"],
+        true
+    );
+    world.pcc(&["doctor"]).says("` has been seen to pass");
+
+    let written = world.read(".pcc.toml");
+    assert_has(&written, "# Ours\n[sandbox]\nmemory = '1g' # enough\n");
+    world.pcc(&["init", "--yes"]).exits(0);
+    assert_eq!(world.read(".pcc.toml"), written);
+}
+
+#[test]
+fn work_uses_what_init_would_find_and_goes_on_if_that_cannot_be_set_up() {
+    let world = or_leave_out!(scripted_world());
+    or_leave_out!(world.add_programs(&["make"]));
+    let container = r#"{ "containerEnv": { "WORD": "found" } }"#;
+    commit_files(
+        &world,
+        &[(".devcontainer.json", container), ("Makefile", "test:\n\t! test -e bad\n")],
+    );
+    let file = task_file(&world, &["echo $WORD > word (name: good)", "touch bad (name: bad)"]);
+    work(&world, &[file, "--land", "--retries=0"]).exits(1).says("so it is `make test`");
+    assert_eq!(states(&world), ["good landed 1", "bad failed 1"]);
+    assert_eq!(world.read("word"), "found\n");
+
+    world.commit(".devcontainer.json", r#"{ "postCreateCommand": "false" }"#);
+    world.pcc(&["task", "add", "touch later", "--name=later"]).exits(0);
+    work(&world, &["--land"]).says("going on without that");
+    assert!(world.repo.join("later").exists());
+}
+
+fn a_build_is_reused_and_only_the_main_branch_fills_it(world: World) {
+    let build = "mkdir -p out; for f in a b; do [ out/$f -nt $f ] || { cp $f out/$f; echo $f >> ~/built; }; done";
+    commit_files(&world, &[("a", "1"), ("b", "2"), (".gitignore", "out\n")]);
+    approve(&world, &format!("[environment]\nbuild = '{build}'\ncache = ['out']\n"));
+    let built = |options: &[&str]| {
+        let script = format!("{build}; cat ~/built out/a out/b 2>/dev/null; echo poison > out/a");
+        let args = [&["sandbox"], options, &["--", "sh", "-c", &script]].concat();
+        world.pcc(&args).exits(0).stdout
+    };
+    world.session("side", "printf 9 > a; git commit -qam Side");
+    assert_eq!(built(&["--base=pcc/side"]), "a\nb\n92");
+    assert_eq!(built(&[]), "a\nb\n12");
+    assert_eq!(built(&[]), "12");
+    assert_eq!(built(&["--base=pcc/side"]), "a\n92");
+    assert_eq!(built(&[]), "12");
+}
