@@ -13,7 +13,7 @@ use super::record;
 
 /// The commands that print no report: they draw, serve, pass on another program's output, or only
 /// hold subcommands.
-const WITHOUT_JSON: [&str; 9] = [
+const WITHOUT_JSON: [&str; 10] = [
     "complete-words",
     "completions",
     "config",
@@ -22,6 +22,7 @@ const WITHOUT_JSON: [&str; 9] = [
     "mcp",
     "pcc",
     "sandbox shell",
+    "task",
     "templates",
 ];
 
