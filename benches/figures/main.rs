@@ -14,6 +14,7 @@ mod needs;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/cli/support/places.rs"]
 mod places;
+mod recheck;
 mod remote;
 mod repository;
 mod sandbox;
@@ -48,7 +49,7 @@ const AT_EACH_SIZE: [(&str, SizedPart); 10] = [
     ("claims", coordination::claims),
 ];
 
-const ONCE: [(&str, SinglePart); 17] = [
+const ONCE: [(&str, SinglePart); 18] = [
     ("work", backlog::work),
     ("land", landing::land_all),
     ("land-more", landing::land_more),
@@ -63,6 +64,7 @@ const ONCE: [(&str, SinglePart); 17] = [
     ("large", sandbox::large),
     ("batch", sandbox::batch),
     ("setup", sandbox::setup),
+    ("recheck", recheck::recheck),
     ("demo", sandbox::demo),
     ("remote", remote::whole_run),
     ("remote-large", remote::large),

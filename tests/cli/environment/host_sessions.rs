@@ -46,6 +46,13 @@ fn git_crypt_works_in_a_session_through_removal_and_undo() {
     assert_eq!(world.read(folder.join("vault")), "word\nmore\n");
     world.pcc(&["land", "cart"]).exits(0);
     assert_eq!(world.read("vault"), "word\nmore\n");
+
+    leave_out_unless!(crate::support::needs::provider("native"));
+    let world = world.using("native");
+    world
+        .sh(&["--skip-filters"], "echo clear > vault")
+        .exits(1)
+        .says("without git-crypt's encryption");
 }
 
 #[test]

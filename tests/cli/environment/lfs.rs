@@ -56,3 +56,38 @@ fn a_wrong_hash_a_secret_and_a_missing_object_are_each_named() {
         ])
         .exits(0);
 }
+
+#[test]
+fn a_sessions_files_have_their_content_and_outlast_a_prune() {
+    let world = or_leave_out!(World::on("native"));
+    or_leave_out!(with_lfs(&world));
+    let folder = world.session("job", "touch old.bin");
+    world.sh(&[], "echo only > old.bin").exits(0);
+    assert_eq!(world.read(folder.join("old.bin")), "only\n");
+    world.assert_row("job", serde_json::json!({ "dirty": false }));
+    world.pcc(&["sandbox", "download", "job", "-o", "../copy"]).exits(0);
+    assert_eq!(world.read("../copy/old.bin"), "only\n");
+
+    world.pcc(&["remove", "--force", "job"]).exits(0);
+    world.shell(&world.repo, "git lfs prune 2>&1; ! grep -rq only .git/lfs/objects");
+    world.pcc(&["undo"]).exits(0);
+    assert_eq!(world.read(folder.join("old.bin")), "only\n");
+}
+
+#[test]
+fn no_server_that_a_sandbox_names_is_asked_for_an_object() {
+    let world = or_leave_out!(World::on("native"));
+    or_leave_out!(with_lfs(&world));
+    let server = crate::support::http::Server::saying("");
+    let pointer = format!(
+        "version https://git-lfs.github.com/spec/v1\\noid sha256:{}\\nsize 9\\n",
+        "a".repeat(64)
+    );
+    let script = format!(
+        "git config -f .lfsconfig lfs.url {}; printf '{pointer}' > absent.bin",
+        server.url()
+    );
+    world.sh(&["--skip-filters"], &script).exits(0);
+    assert!(world.read(world.worktree("job").join("absent.bin")).starts_with("version"));
+    assert_eq!(server.requests().len(), 0);
+}

@@ -88,3 +88,37 @@ fn a_build_is_reused_and_only_the_main_branch_fills_it(world: World) {
     assert_eq!(built(&["--base=pcc/side"]), "a\n92");
     assert_eq!(built(&[]), "12");
 }
+
+#[test]
+fn a_cached_build_neither_changes_tracked_files_nor_hides_a_change_that_is_no_edit() {
+    let world = or_leave_out!(World::on("native"));
+    commit_files(
+        &world,
+        &[("out/kept", "old"), ("out/gone", ""), ("a", "a"), ("b", "b"), (".gitignore", "made\n")],
+    );
+    world.shell(&world.repo, "ln -s a current");
+    let build = "[ out/made -nt current ] || cat current > out/made";
+    world.git(&["add", "current"]);
+    approve(&world, &format!("[environment]\nbuild = '{build}'\ncache = 'out'\n"));
+    world.pcc(&["sandbox", "--", "true"]).exits(0);
+
+    world.shell(
+        &world.repo,
+        "printf new > out/kept; git rm -q out/gone; ln -sf b current; git commit -qam Change",
+    );
+    let run = world
+        .sh(&[], &format!("{build}; cat out/*; ls out"))
+        .exits(0)
+        .says("from the cache")
+        .says("No changes");
+    assert_eq!(run.stdout, "newbkept\nmade\n");
+}
+
+#[test]
+fn a_check_does_not_run_without_an_environment_that_lacks_approval() {
+    let world = or_leave_out!(World::on("native"));
+    world.commit(".pcc.toml", "[environment.env]\nRUN = '1'\n[land]\ncheck = '[ -z \"$RUN\" ]'\n");
+    world.session("a", "touch a; git add a; git commit -qm A");
+    world.pcc(&["land", "a"]).says("which you have not approved");
+    assert!(!world.repo.join("a").exists());
+}

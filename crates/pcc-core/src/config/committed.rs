@@ -106,6 +106,10 @@ impl CommittedSettings {
         entries
     }
 
+    pub fn has_environment(&self) -> bool {
+        self.environment.is_some()
+    }
+
     /// Returns the table `[environment]`, unless it still needs approval. An empty one needs none.
     pub fn environment(&self) -> Option<&toml::Value> {
         let is_empty = !self.entries.iter().any(|(name, _)| is_in_environment(name));

@@ -179,6 +179,12 @@ impl Settings {
 }
 
 fn unknown_key_warning(place: &str, prefix: &str, name: &str) -> String {
+    let section = name.split('.').next().unwrap_or_default().to_lowercase();
+    if strsim::levenshtein(&section, ENVIRONMENT_TABLE) <= 2 {
+        return format!(
+            "{place} {prefix}{name} is not a setting; the table is [{ENVIRONMENT_TABLE}], in {COMMITTED_FILE}"
+        );
+    }
     let nearest = KeyInfo::nearest(name).name;
     format!("{place} {prefix}{name} is not a setting; the nearest is {prefix}{nearest}")
 }

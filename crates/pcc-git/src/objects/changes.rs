@@ -44,7 +44,7 @@ impl Change {
         self.old_mode == 0
     }
 
-    pub(crate) fn is_deletion(&self) -> bool {
+    pub fn is_deletion(&self) -> bool {
         self.new_mode == 0
     }
 
@@ -54,7 +54,7 @@ impl Change {
     }
 
     /// Returns the edit that makes this change.
-    pub(crate) fn new_entry(&self) -> TreeEntry {
+    pub fn new_entry(&self) -> TreeEntry {
         TreeEntry { mode: self.new_mode, id: self.new_id.clone(), path: self.path.clone() }
     }
 

@@ -71,6 +71,41 @@ impl Repo {
             .collect())
     }
 
+    /// Links the objects that the commits of `tip` add to `known` into a folder, where `git lfs prune` leaves them.
+    pub fn keep_lfs_objects(&self, tip: &Oid, known: &[Oid], folder: &Path) -> Result<()> {
+        let objects = self.new_objects(tip, known)?;
+        for (_, id) in self.lfs_pointers(&objects.iter().map(|(id, _)| id).collect::<Vec<_>>())? {
+            if let Some(path) = self.lfs_object(&id) {
+                link_unless_there(&path, &folder.join(&id.0))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts the objects of such a folder back into the store.
+    pub fn restore_lfs_objects(&self, folder: &Path) -> Result<()> {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            if let Some(id) = entry.file_name().to_str().and_then(LfsId::parse) {
+                link_unless_there(&entry.path(), &self.lfs_store().join(id.path_in_store()))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Replaces a file that is a pointer with what it points to, if the store has that.
+    pub fn fill_lfs_pointer(&self, path: &Path) -> Result<()> {
+        let is_small = fs::symlink_metadata(path)
+            .is_ok_and(|file| file.is_file() && file.len() < MAX_POINTER_BYTES);
+        if is_small
+            && let Some(id) = LfsId::in_pointer(&fs::read(path).on_path("read", path)?)
+            && let Some(object) = self.lfs_object(&id)
+        {
+            let copy = || io::copy(&mut fs::File::open(object)?, &mut fs::File::create(path)?);
+            copy().on_path("write", path)?;
+        }
+        Ok(())
+    }
+
     /// Returns a new file on the store's disk, for [`Self::add_lfs_object`].
     pub fn new_lfs_file(&self) -> Result<tempfile::NamedTempFile> {
         let folder = self.lfs_store().join("tmp");
@@ -92,6 +127,15 @@ impl Repo {
         };
         store().on_path("write", &path)
     }
+}
+
+fn link_unless_there(from: &Path, to: &Path) -> Result<()> {
+    if to.exists() {
+        return Ok(());
+    }
+    fs::create_dir_all(to.parent().unwrap_or(to)).on_path("write", to)?;
+    // The store may be on another disk.
+    fs::hard_link(from, to).or_else(|_| fs::copy(from, to).map(drop)).on_path("write", to)
 }
 
 fn hash_of(path: &Path) -> io::Result<String> {

@@ -15,6 +15,11 @@ const SAFE_SETTINGS: [&str; 6] = [
     "maintenance.auto=false",
 ];
 
+/// The filter that `git lfs install` sets. It runs nothing of the worktree, so it stays on where a sandbox has written.
+const USUAL_LFS_FILTER: &str = "git-lfs filter-process";
+/// The settings that keep it to the objects that are here, whatever server a worktree's `.lfsconfig` names.
+const OFFLINE_LFS: [&str; 2] = ["lfs.url=file:///dev/null", "lfs.skipdownloaderrors=true"];
+
 /// The folder, in the common directory, with a marker for each of our git commands that is writing.
 pub(crate) const WRITER_MARKERS: &str = "pcc/writing";
 
@@ -55,7 +60,7 @@ impl Repo {
         self.git_with_dirs(&checkout.git_dir, checkout.root_if_present(), args)
     }
 
-    /// Returns a command that runs no hook. It runs no filter either, unless the worktree is trusted.
+    /// Returns a command that runs no hook. It runs no filter but Git LFS either, unless the worktree is trusted.
     pub(crate) fn git_with_dirs(
         &self,
         git_dir: &Path,
@@ -72,6 +77,12 @@ impl Repo {
             .args(SAFE_SETTINGS.iter().flat_map(|setting| ["-c", setting]));
         if !self.trusts_worktree {
             for filter in self.config.filter_names() {
+                if filter == "lfs"
+                    && self.config.get("filter.lfs.process") == Some(USUAL_LFS_FILTER)
+                {
+                    process = process.args(OFFLINE_LFS.iter().flat_map(|setting| ["-c", setting]));
+                    continue;
+                }
                 for key in ["clean", "smudge", "process", "required"] {
                     // Unlike `-c`, this flag allows a name that holds "=".
                     process =

@@ -39,6 +39,19 @@ impl Repo {
             .collect())
     }
 
+    /// Finds one of these files of a commit that git-crypt is to encrypt, and that the commit has in the clear.
+    pub fn unencrypted_file(&self, commit: &Oid, paths: &[&Path]) -> Result<Option<PathBuf>> {
+        let index = self.empty_index(self.git_dir(), None)?;
+        index.read_tree(commit)?;
+        let is_in_the_clear = |(path, filter): &(PathBuf, String)| {
+            filter.starts_with("git-crypt")
+                && self
+                    .file_at(commit, path)
+                    .is_some_and(|bytes| !bytes.is_empty() && !bytes.starts_with(b"\0GITCRYPT"))
+        };
+        Ok(filters_of(&index, paths)?.into_iter().find(is_in_the_clear).map(|(path, _)| path))
+    }
+
     /// Has the user's Git LFS fetch a commit's objects from the usual remote.
     pub fn fetch_lfs_objects(&self, commit: &Oid) -> Result<()> {
         let remotes = self.config.remotes();

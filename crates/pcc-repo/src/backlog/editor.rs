@@ -18,7 +18,7 @@ pub(super) enum Change {
     Spec(TaskId, Box<TaskSpec>),
     Progress(TaskId, Box<Progress>),
     Note(TaskId, HistoryEntry),
-    Control(Control),
+    Control(Box<Control>),
 }
 
 impl Backlog {
@@ -45,7 +45,7 @@ impl Backlog {
                     task.history.push(entry.clone());
                 }
             }
-            Change::Control(control) => self.control = control.clone(),
+            Change::Control(control) => self.control = Control::clone(control),
         }
     }
 }
@@ -128,7 +128,7 @@ impl<'a> Editor<'a> {
         let mut control = self.control.clone();
         change(&mut control);
         if control != self.control {
-            self.record(Change::Control(control));
+            self.record(Change::Control(control.into()));
         }
     }
 }

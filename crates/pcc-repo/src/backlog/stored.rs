@@ -129,7 +129,7 @@ impl StoredBacklog {
         }
 
         let now = self.clock.now();
-        let mut lines = vec![vec![Change::Control(self.control.clone())]];
+        let mut lines = vec![vec![Change::Control(self.control.clone().into())]];
         for Task { id, spec, progress, history } in self.tasks() {
             let is_old = progress.stage.is_closed()
                 && history.last().is_none_or(|entry| now.duration_since(entry.at) > RETENTION);

@@ -16,6 +16,7 @@
 mod capture;
 pub mod checkpoints;
 mod format;
+pub(crate) mod lfs;
 pub(crate) mod other_branches;
 mod read;
 mod refs;

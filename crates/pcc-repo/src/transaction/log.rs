@@ -31,6 +31,8 @@ impl Transaction<'_> {
         let entry =
             Entry { number: operation, commit: record.write_commit(project, keep)?, record };
 
+        oplog::lfs::keep(project, &entry)?;
+
         // A landing builds on its target or on the landing that was logged before it, so only what it adds is checked.
         let mut on_branches = Vec::new();
         if let (oplog::Kind::Land, Some(landing)) = (entry.record.kind, &entry.record.moved) {
@@ -53,6 +55,7 @@ impl Transaction<'_> {
         let mut references = BTreeSet::new();
         for entry in entries {
             trash::delete_entry(self.project, entry)?;
+            oplog::lfs::delete(self.project, entry)?;
             references.insert(entry.reference());
         }
         if references.is_empty() {

@@ -135,6 +135,7 @@ pub fn undo(project: &Project, request: &Request) -> Result<Report> {
     let transaction = Transaction::begin(project)?;
     let mut entries = oplog::entries(project, None)?;
     landing::follow_target_renames(project, &mut entries)?;
+    oplog::lfs::restore(project, &entries)?;
     for entry in entries.iter().filter(|entry| entry.record.removal.is_some()) {
         trash::finish_removal(&transaction, entry)?;
     }

@@ -89,7 +89,23 @@ pub fn committed(project: &Project) -> Result<Option<Template>> {
 /// Whether neither a setting nor `.pcc.toml` says what sandboxes get.
 pub fn is_unset(project: &Project) -> bool {
     project.settings.text(None, config::SANDBOX_TEMPLATE).is_none()
-        && project.settings.committed.as_ref().is_ok_and(|file| file.environment().is_none())
+        && project.settings.committed.as_ref().is_ok_and(|file| !file.has_environment())
+}
+
+/// Fails if a check would run without the project's environment only because that lacks approval. Its verdict could be
+/// wrong, as when tests skip themselves for want of a database.
+pub(crate) fn require_approval(project: &Project, flag: Option<String>) -> Result<()> {
+    let file = project.settings.require_valid_file()?;
+    let name = project.settings.text(flag, config::SANDBOX_TEMPLATE);
+    let is_wanted =
+        name.is_none_or(|name| [COMMITTED_FILE, DETECTED, DETECTED_PLAIN].contains(&&*name));
+    if is_wanted && file.has_environment() && file.environment().is_none() {
+        return Err(Error::usage(format!(
+            "the check needs [{ENVIRONMENT_TABLE}] in {COMMITTED_FILE}, which you have not approved"
+        ))
+        .hint("read it and run `git pcc config approve`, or pass --template none"));
+    }
+    Ok(())
 }
 
 /// Finds the template for a run: the one that a flag or a setting names, or else the project's own.

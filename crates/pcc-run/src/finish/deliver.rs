@@ -67,7 +67,9 @@ pub fn deliver(
             .or_trace("cannot find the tests that a run changed")
             .unwrap_or_default();
         report.diffstat = repo.diffstat(base, tip)?;
-        if !manifest.skips_filters {
+        if manifest.skips_filters {
+            refuse_unencrypted(repo, tip, &changes)?;
+        } else {
             refuse_unfiltered(repo, tip, &changes)?;
         }
         if manifest.uses_lfs {
@@ -131,6 +133,20 @@ fn refuse_unfiltered(repo: &Repo, tip: &Oid, changes: &[Change]) -> Result<()> {
         path.display()
     ))
     .hint("take its files with `git restore --source` and commit them yourself, which runs the filter"))
+}
+
+/// Fails if a written file should have been encrypted, since a push would publish it.
+fn refuse_unencrypted(repo: &Repo, tip: &Oid, changes: &[Change]) -> Result<()> {
+    let written = changes.iter().filter(|change| ![0, GITLINK].contains(&change.new_mode));
+    let paths: Vec<_> = written.map(|change| &*change.path).collect();
+    let Some(path) = repo.unencrypted_file(tip, &paths)? else { return Ok(()) };
+    Err(Error::environment(format!(
+        "the run committed {} without git-crypt's encryption",
+        path.display()
+    ))
+    .hint(
+        "take its files with `git restore --source` and commit them yourself, which encrypts them",
+    ))
 }
 
 /// Fails if a written file points to an object of Git LFS that did not come back, since nobody could check it out.

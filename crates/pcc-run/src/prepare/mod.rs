@@ -289,6 +289,9 @@ fn resolve_options(
     }
 
     let mut resolved = request.options.resolve(settings)?;
+    if request.task.is_check() {
+        environment::require_approval(project, request.options.template.clone())?;
+    }
     if let Some(template) = environment::choose(project, request.options.template.clone())? {
         request.options.apply_template(template, project, &mut resolved)?;
     }

@@ -212,9 +212,7 @@ pub(super) fn uncommitted_changes_warning(project: &Project, plan: &SessionPlan)
         None => project.repo.checkout()?.to_owned(),
     };
     // In the user's own checkout, untracked files are mostly plans and notes.
-    // No sandbox writes to the main checkout, and without its filters the files of Git LFS would seem changed.
-    let repo = project.repo.for_worktree(source != project.repo.main_checkout());
-    let status = repo.status(&source, !plan.is_new).ok()?;
+    let status = project.repo.status(&source, !plan.is_new).ok()?;
     if status.dirty_count() == 0 || status.head.as_ref() != Some(&plan.start) {
         return None;
     }

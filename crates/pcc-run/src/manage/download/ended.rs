@@ -78,7 +78,8 @@ impl Origin {
                     paths.iter().filter_map(|path| path.strip_prefix(folder).ok()).collect();
                 let target = output.join(folder);
                 fs::create_dir_all(&target).on_path("create", &target)?;
-                repo.export_files(commit, &inside, &target)
+                repo.export_files(commit, &inside, &target)?;
+                inside.iter().try_for_each(|path| repo.fill_lfs_pointer(&target.join(path)))
             }
         }
     }

@@ -3,6 +3,7 @@
 //! No run can poison it. An entry is made only from a commit that the main checkout's branch has, before any agent or
 //! check has run in that sandbox, and every other sandbox gets a copy.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -11,14 +12,14 @@ use pcc_core::error::{Context, Error, OrLog, Result};
 use pcc_core::files::{self, create_private_dir};
 use pcc_core::process::blocking;
 use pcc_core::{Oid, decode};
-use pcc_git::path_list;
+use pcc_git::{Change, TreeEntry, path_list};
 use pcc_sandbox::Program;
 use pcc_store::Lock;
 use serde::{Deserialize, Serialize};
 
 use super::{SetupRun, archive};
 use crate::environment::trusted_commit;
-use crate::provision::StartError;
+use crate::provision::{StartError, seed};
 
 const FOLDER: &str = "cache/build";
 const RECORD: &str = "built.json";
@@ -27,6 +28,9 @@ const MAX_KEPT: usize = 3;
 const REFRESH_AFTER: SignedDuration = SignedDuration::from_mins(15);
 /// Gives the listed files a time before that of any build. Build tools go by the time, and a checkout's files are new.
 const BACKDATE: &str = "xargs -0 touch -c -h -t 200001010000 --";
+
+/// Deletes the listed files. A path that has become a folder stays.
+const DELETE: &str = "xargs -0 rm -f --";
 
 /// What an entry was built from.
 #[derive(Serialize, Deserialize)]
@@ -101,6 +105,9 @@ impl<'a> BuildCache<'a> {
         }
         // Another run may replace the entry meanwhile, so the record must be the same after the archives are open.
         let Some(record) = self.record() else { return Ok(true) };
+        if run.project.repo.resolve(record.commit.as_str())?.is_none() {
+            return Ok(true);
+        }
         let mut archives = Vec::new();
         for (name, root) in archive::names_and_roots(run) {
             archives
@@ -118,32 +125,42 @@ impl<'a> BuildCache<'a> {
                 return Err(error.during("the cached build cannot be used").hint("try again"));
             }
         }
-        self.backdate_unchanged_files(record.commit).await?;
+        self.show_what_has_changed(record.commit).await?;
+        self.setup.events.note("set-up: the last build comes from the cache");
         Ok(self.fill_lock.is_some() || record.inputs != self.inputs)
     }
 
-    async fn backdate_unchanged_files(&self, built: Oid) -> Result<()> {
+    /// Makes the files look to a build tool as if they had been edited since the commit that was built.
+    async fn show_what_has_changed(&self, built: Oid) -> Result<()> {
         let SetupRun { run, channel, .. } = *self.setup;
         let repo = run.project.repo.clone();
         let start = self.start().clone();
-        let unchanged = blocking(move || {
-            // If the commit has been pruned, every file counts as changed.
-            if repo.resolve(built.as_str())?.is_none() {
-                return Ok(Vec::new());
-            }
-            let changed: std::collections::HashSet<_> =
-                repo.paths_that_differ(&built, &start)?.into_iter().collect();
-            let files = repo
-                .tree_entries(&start, |entry| entry.is_file() && !changed.contains(&entry.path))?;
-            Ok(files.into_iter().map(|file| file.path).collect())
+        let (changes, files) = blocking(move || {
+            Ok((repo.changes(&built, &start)?, repo.tree_entries(&start, TreeEntry::is_file)?))
         })
         .await?;
-        if !unchanged.is_empty() {
-            let backdate = Program {
-                cwd: run.layout.workspace.clone(),
-                ..Program::of(["sh", "-c", BACKDATE])
-            };
-            channel.output(backdate, &path_list(&unchanged)).await?;
+        let on_each = async |script: &str, paths: Vec<&PathBuf>| {
+            let program =
+                Program { cwd: run.layout.workspace.clone(), ..Program::of(["sh", "-c", script]) };
+            if !paths.is_empty() {
+                channel.output(program, &path_list(&paths)).await?;
+            }
+            Ok::<_, Error>(())
+        };
+        // The cached folders may have held tracked files too, as they were in that commit.
+        let deleted = changes.iter().filter(|change| change.is_deletion());
+        on_each(DELETE, deleted.map(|change| &change.path).collect()).await?;
+        seed::check_out(channel, &run.repos[0]).await?;
+
+        // The time of a file shows an edit of that file, and nothing else. After any other change, such as a new file or
+        // a link that leads elsewhere, all files stay new. The dependencies are still not built again.
+        let is_edit =
+            |change: &Change| change.old_mode == change.new_mode && change.new_entry().is_file();
+        if changes.iter().all(is_edit) {
+            let edited: HashSet<_> = changes.iter().map(|change| &change.path).collect();
+            let unchanged =
+                files.iter().map(|file| &file.path).filter(|path| !edited.contains(path));
+            on_each(BACKDATE, unchanged.collect()).await?;
             // Otherwise git would take the files for changed, and write them again.
             run.repos[0].git(channel).succeeds(&["update-index", "-q", "--refresh"]).await?;
         }
