@@ -111,8 +111,8 @@ impl Condition {
     fn test(&self, files: &Files, path: String) -> Option<Match> {
         let text = match &self.key {
             Some(key) => match files.value(&path, key)? {
-                serde_json::Value::String(text) => text.into(),
-                other => other.to_string().into(),
+                serde_json::Value::String(text) => text,
+                other => other.to_string(),
             },
             None if self.contains.is_none() && self.lacks.is_none() => "".into(),
             // With this newline, one at the start of `contains` finds the first line too.
