@@ -28,7 +28,12 @@ pub struct SavedConversation {
 }
 
 pub fn exists(project: &Project, name: &SessionName) -> bool {
-    transcript::all_in(&project.state.conversation_dir(name)).next().is_some()
+    resumable_in(&project.state.conversation_dir(name)).next().is_some()
+}
+
+/// Lists the transcripts that Claude Code can resume. One that was killed at its start may have left one without a message.
+fn resumable_in(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    transcript::all_in(dir).filter(|path| transcript::has_messages(path))
 }
 
 pub fn load(project: &Project, name: &SessionName) -> Result<SavedConversation> {
@@ -40,7 +45,7 @@ pub fn load(project: &Project, name: &SessionName) -> Result<SavedConversation> 
 
 /// Loads the newest conversation in a folder.
 pub fn load_from(dir: &Path) -> Option<SavedConversation> {
-    let transcript = transcript::all_in(dir).max_by_key(|path| modified(path))?;
+    let transcript = resumable_in(dir).max_by_key(|path| modified(path))?;
     let options =
         fs::read(dir.join(OPTIONS_FILE)).ok().and_then(|json| serde_json::from_slice(&json).ok());
     let id = transcript.file_stem()?.to_string_lossy().into_owned();
@@ -130,10 +135,9 @@ impl Run {
             return Ok(());
         }
 
-        let is_attended = self.manifest.is_attended;
         let secrets = self.redactor.clone();
         blocking(move || {
-            if is_attended && !transcript::has_messages(&incoming) {
+            if !transcript::has_messages(&incoming) {
                 return Ok(());
             }
             if !secrets.is_empty() {
@@ -179,4 +183,19 @@ fn redact(path: &Path, secrets: &Redactor) -> io::Result<()> {
     }
     out.flush()?;
     fs::rename(clean, path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_transcript_without_a_message_is_not_resumed() {
+        let dir = tempfile::tempdir().unwrap();
+        let file = dir.path().join("id.jsonl");
+        fs::write(&file, "{\"type\":\"queue-operation\"}\n").unwrap();
+        assert!(load_from(dir.path()).is_none());
+        fs::write(&file, "{\"type\":\"user\"}\n").unwrap();
+        assert_eq!(load_from(dir.path()).unwrap().id, "id");
+    }
 }
