@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::measure::{in_turns, timed};
 use crate::repository::{Bench, source};
-use crate::table::{Table, ratio, time};
+use crate::table::{Table, ratio};
 
 const MODULES: usize = 200;
 const FUNCTIONS: usize = 20;
@@ -68,11 +68,7 @@ pub fn recheck(table: &mut Table) {
         let figure = |empty_run: f64| {
             format!("{}, {} of {}", time(ours), ratio(ours - empty_run, host), time(host))
         };
-        table.add(
-            &format!("{what}, less an empty run"),
-            "a warm checkout",
-            figure(with_environment),
-        );
+        table.add("the same, less an empty run", "a warm checkout", figure(with_environment));
         table.add(
             "the same, less an empty run with `--template none`",
             "a warm checkout",
