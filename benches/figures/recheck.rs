@@ -65,9 +65,8 @@ pub fn recheck(table: &mut Table) {
     for project in [python, rust] {
         let [ours, host, with_environment, bare] = measure(&project);
         let what = format!("a second check of a {} project", project.language);
-        let figure = |empty_run: f64| {
-            format!("{}, {} of {}", time(ours), ratio(ours - empty_run, host), time(host))
-        };
+        table.add(&what, "a warm checkout", ratio(ours, host));
+        let figure = |empty_run: f64| ratio(ours - empty_run, host);
         table.add("the same, less an empty run", "a warm checkout", figure(with_environment));
         table.add(
             "the same, less an empty run with `--template none`",
