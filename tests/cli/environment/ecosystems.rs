@@ -5,7 +5,7 @@ use std::path::Path;
 use super::commit_files;
 use crate::backlog::{task_file, use_scripted_agent, work};
 use crate::lock_files::project::{Project, Tool};
-use crate::support::{World, needs};
+use crate::support::{Finished, World, needs};
 
 const PYTHON_TEST: &str = "import importlib.metadata, unittest\nclass Test(unittest.TestCase):\n    def test(self): importlib.metadata.version('left')\n";
 
@@ -161,4 +161,27 @@ fn a_dev_container_that_cannot_be_set_up_gives_way_to_the_package_manager() {
         .says("going on without the dev container");
     world.pcc(&["init", "--yes"]).exits(0).says("trying without the dev container");
     assert!(!world.read(".pcc.toml").contains("exit 9"));
+}
+
+#[test]
+fn bun() {
+    let mut world = or_leave_out!(World::on("native"));
+    let folder = needs::project_file("target/test-tools/bun");
+    leave_out_unless!(needs::from_setup("bun", || folder.join("bin/bun").exists()));
+    world.git(&["config", "pcc.sandbox.share", folder.to_str().unwrap()]);
+    world.set("PATH", format!("{}/bin:{}/bin", world.root.display(), folder.display()));
+    let files = [
+        (
+            "package.json",
+            r#"{ "workspaces": ["cart"], "dependencies": { "cart": "workspace:*" } }"#,
+        ),
+        ("cart/package.json", r#"{ "name": "cart", "main": "index.js" }"#),
+        ("cart/index.js", ""),
+        ("shop.test.js", "import 'cart'; test('loads', () => {})"),
+        (".gitignore", "node_modules/\n"),
+    ];
+    commit_files(&world, &files);
+    Finished::of(world.command(folder.join("bin/bun")).arg("install")).exits(0);
+    commit_files(&world, &[]);
+    init_and_work(&world, &[], "cart/index.js", "throw 1");
 }

@@ -106,3 +106,28 @@ fn an_engine_on_another_system_gets_the_stock_image_and_claude_code_for_linux_on
     doctor("good").says("fetched");
     assert_eq!(index.requests().len(), requests);
 }
+
+#[test]
+fn the_images_of_tools_that_the_host_lacks_are_combined() {
+    let mut world = or_leave_out!(World::on("docker"));
+    leave_out_unless!(has_test_image());
+    world.set("PCC_DOCKER_IMAGE", "");
+    // No real image has such a version, and no other test run has this one.
+    let version = format!("0.{}", std::process::id());
+    let images = ["ruby", "golang"].map(|name| format!("{name}:{version}"));
+    for (name, image) in ["ruby", "golang"].iter().zip(&images) {
+        world.write_script("../context/tool", &format!("echo {name} $FROM_{name}"));
+        let dockerfile = format!(
+            "FROM {IMAGE}\nCOPY tool /opt/{name}/bin/{name}\nENV PATH=/opt/{name}/bin:/usr/bin FROM_{name}=image\n"
+        );
+        world.write("../context/Dockerfile", dockerfile);
+        Finished::of(world.command("docker").args(["build", "-qt", image, "../context"])).exits(0);
+    }
+    approve(&world, &format!("[environment.tools]\nruby = '{version}'\ngo = '{version}'\n"));
+    let run = world.sh(&[], "ruby; golang");
+
+    let combined =
+        run.stderr.split([' ', ',', '\n']).find(|word| word.starts_with("git-pcc-tools:"));
+    Finished::of(world.command("docker").arg("rmi").args(combined).args(&images)).exits(0);
+    assert_eq!(run.exits(0).stdout, "ruby image\ngolang image\n");
+}

@@ -16,8 +16,6 @@ use crate::events::EventSender;
 
 const PROJECT_IMAGE: &str = "git-pcc-project";
 const TOOLS_IMAGE: &str = "git-pcc-tools";
-/// The folders in which the official images keep their tools.
-const TOOL_FOLDERS: [&str; 2] = ["/usr/local", "/opt"];
 
 /// A build of a project's own Dockerfile.
 pub struct ProjectBuild {
@@ -85,13 +83,20 @@ pub(super) async fn for_tools(
 
 fn combining_dockerfile(images: &[Image]) -> String {
     let mut lines = vec![format!("FROM {}", images[0].name)];
+    let mut path = vec![images[0].path.clone()];
     for image in &images[1..] {
-        lines.extend(
-            TOOL_FOLDERS.map(|folder| format!("COPY --from={} {folder} {folder}", image.name)),
-        );
+        // Only folders with a tool are copied, since a copy that changes nothing can break an engine's build.
+        let is_in_opt = image.path.split(':').any(|folder| folder.starts_with("/opt/"));
+        let tools = if is_in_opt { "/opt" } else { "/usr/local" };
+        let maven = image.env.iter().find_map(|pair| pair.strip_prefix("MAVEN_HOME="));
+        for folder in [tools].into_iter().chain(maven) {
+            lines.push(format!("COPY --from={} {folder} {folder}", image.name));
+        }
+        path.push(image.path.clone());
+        path.extend(maven.map(|folder| format!("{folder}/bin")));
     }
 
-    let path = images.iter().map(|image| image.path.as_str()).collect::<Vec<_>>().join(":");
+    let path = path.join(":");
     let mut variables = BTreeMap::new();
     for image in images.iter().rev() {
         variables.extend(image.env.iter().filter_map(|pair| pair.split_once('=')));
