@@ -10,7 +10,7 @@ use crate::support::{Finished, World, needs};
 const PYTHON_TEST: &str = "import importlib.metadata, unittest\nclass Test(unittest.TestCase):\n    def test(self): importlib.metadata.version('left')\n";
 
 /// Runs `init`, and then a backlog in which one task writes this text to a file, and so breaks the tests.
-fn init_and_work(world: &World, flags: &[&str], file: &str, breaking_text: &str) {
+pub fn init_and_work(world: &World, flags: &[&str], file: &str, breaking_text: &str) {
     world.pcc(&[&["init", "--yes"], flags].concat()).exits(0).says("The check has passed");
     use_scripted_agent(world);
     let breaks = format!("echo '{breaking_text}' > {file} (name: breaks)");

@@ -4,6 +4,7 @@ mod detection;
 mod ecosystems;
 mod host_sessions;
 pub mod images;
+mod java;
 mod lfs;
 pub mod services;
 mod settings;
