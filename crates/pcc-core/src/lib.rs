@@ -43,7 +43,7 @@ pub use activity::Activity;
 pub use branch::{BranchName, RefName};
 pub use claim::{Claim, ClaimConflict};
 pub use clock::Clock;
-pub use digest::digest;
+pub use digest::{digest, hex};
 pub use event::{Event, LogEntry};
 pub use identity::Identity;
 pub use ids::{Oid, RunId, SessionName, StoredPath, is_safe_relative_path};

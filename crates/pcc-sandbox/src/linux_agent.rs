@@ -126,5 +126,5 @@ async fn download(url: &Url, to: &mut impl Write) -> Result<String> {
         hasher.update(&chunk);
         to.write_all(&chunk).context("cannot store the download")?;
     }
-    Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
+    Ok(pcc_core::hex(&hasher.finalize()))
 }

@@ -113,7 +113,7 @@ impl CommittedSettings {
     /// Returns the table `[environment]`, unless it still needs approval. An empty one needs none.
     pub fn environment(&self) -> Option<&toml::Value> {
         let is_empty = !self.entries.iter().any(|(name, _)| is_in_environment(name));
-        self.environment.as_ref().filter(|_| self.is_approved || is_empty)
+        if self.is_approved || is_empty { self.environment.as_ref() } else { None }
     }
 
     /// Returns the values of a setting, without those that still need approval.

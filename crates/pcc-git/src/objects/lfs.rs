@@ -145,5 +145,5 @@ fn hash_of(path: &Path) -> io::Result<String> {
     while let length @ 1.. = file.read(&mut buffer)? {
         hasher.update(&buffer[..length]);
     }
-    Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
+    Ok(pcc_core::hex(&hasher.finalize()))
 }

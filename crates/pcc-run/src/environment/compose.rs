@@ -84,8 +84,10 @@ pub fn add_to(detection: &mut Detection, files: &Files, folder: &str, config: &V
         if name == main {
             let template = &mut detection.template;
             template.dockerfile = dockerfile(&described["build"], files, folder_of(&path));
-            template.image = image(described).filter(|_| template.dockerfile.is_none());
-            env.into_iter().for_each(|(name, value)| set_variable(&mut template.env, name, value));
+            template.image = if template.dockerfile.is_none() { image(described) } else { None };
+            for (name, value) in env {
+                set_variable(&mut template.env, name, value);
+            }
             continue;
         }
         let is_taken = |port| detection.template.services.values().any(|other| other.port == port);
@@ -93,7 +95,9 @@ pub fn add_to(detection: &mut Detection, files: &Files, folder: &str, config: &V
             Ok(service) if is_taken(service.port) => {
                 leave_out(format!("the service {name}"), "another has its port")
             }
-            Ok(service) => drop(detection.template.services.insert(name.clone(), service)),
+            Ok(service) => {
+                detection.template.services.insert(name.clone(), service);
+            }
             Err(reason) => leave_out(format!("the service {name}"), reason),
         }
     }
@@ -116,7 +120,9 @@ fn merge(earlier: &mut Map<String, Value>, later: Value) {
     for (key, value) in later {
         match earlier.get_mut(&key) {
             Some(Value::Object(inner)) if value.is_object() => merge(inner, value),
-            _ => drop(earlier.insert(key, value)),
+            _ => {
+                earlier.insert(key, value);
+            }
         }
     }
 }
@@ -159,7 +165,9 @@ fn variables(described: &Value) -> (BTreeMap<String, String>, Vec<String>) {
     let mut from_the_host = Vec::new();
     for (name, value) in pairs {
         match value.as_deref().and_then(without_host_variables) {
-            Some(value) if is_variable_name(&name) => drop(env.insert(name, value)),
+            Some(value) if is_variable_name(&name) => {
+                env.insert(name, value);
+            }
             _ => from_the_host.push(name),
         }
     }

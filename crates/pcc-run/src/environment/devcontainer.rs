@@ -84,9 +84,11 @@ impl DevContainer<'_> {
         for (name, value) in
             ["containerEnv", "remoteEnv"].iter().flat_map(|key| texts(&config[key]))
         {
-            match self.with_sandbox_variables(&value).filter(|_| is_variable_name(&name)) {
-                Some(value) => set_variable(&mut detection.template.env, name, value),
-                None => self.leave_out(
+            match self.with_sandbox_variables(&value) {
+                Some(value) if is_variable_name(&name) => {
+                    set_variable(&mut detection.template.env, name, value)
+                }
+                _ => self.leave_out(
                     detection,
                     &format!("the variable {name}"),
                     "it comes from this machine; use --env or --secret",

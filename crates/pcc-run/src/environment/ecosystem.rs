@@ -105,7 +105,11 @@ impl Condition {
         } else {
             self.test(files, join(folder, &self.file).filter(|path| files.has(path))?)
         };
-        found.filter(|_| self.and.as_ref().is_none_or(|other| other.find(files, folder).is_some()))
+        let found = found?;
+        if let Some(other) = &self.and {
+            other.find(files, folder)?;
+        }
+        Some(found)
     }
 
     fn test(&self, files: &Files, path: String) -> Option<Match> {

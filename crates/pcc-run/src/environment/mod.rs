@@ -115,10 +115,11 @@ pub(crate) fn choose(project: &Project, flag: Option<String>) -> Result<Option<T
         Some(name @ (DETECTED | DETECTED_PLAIN)) => match committed(project)? {
             None => {
                 let detection = detect(project)?;
-                let plain =
-                    detection.without_dev_container.clone().filter(|_| name == DETECTED_PLAIN);
-                // Only `init` builds a Dockerfile.
-                plain.or_else(|| Some(Template { dockerfile: None, ..detection.template.clone() }))
+                match &detection.without_dev_container {
+                    Some(plain) if name == DETECTED_PLAIN => Some(plain.clone()),
+                    // Only `init` builds a Dockerfile.
+                    _ => Some(Template { dockerfile: None, ..detection.template.clone() }),
+                }
             }
             written => written,
         },

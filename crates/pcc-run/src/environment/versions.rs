@@ -23,9 +23,11 @@ pub fn wanted(name: &str, files: &Files, folder: &str) -> String {
         outwards(folder).find_map(|folder| written_in(tool, files, folder)).unwrap_or_default();
     // A range such as ">=18" only sets a lower bound, and a name such as "lts/iron" or a nightly's date is no version.
     let is_exact = !written.contains(['>', '<', '|']) && !written.contains("nightly");
-    match tools::version_in(&written).filter(|_| is_exact) {
-        Some(version) => version.split('.').take(tool.version_parts).collect::<Vec<_>>().join("."),
-        None => ANY_VERSION.to_owned(),
+    match tools::version_in(&written) {
+        Some(version) if is_exact => {
+            version.split('.').take(tool.version_parts).collect::<Vec<_>>().join(".")
+        }
+        _ => ANY_VERSION.to_owned(),
     }
 }
 

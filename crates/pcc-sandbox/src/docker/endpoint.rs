@@ -55,7 +55,7 @@ pub fn for_options(options: &Options) -> Result<Vec<Endpoint>> {
 }
 
 pub fn hex_digest(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+    pcc_core::hex(&Sha256::digest(bytes))
 }
 
 /// Returns the addresses that the Docker CLI would try, in order. If the user chose one, it is the only one.
