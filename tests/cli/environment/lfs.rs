@@ -41,7 +41,8 @@ fn a_wrong_hash_a_secret_and_a_missing_object_are_each_named() {
         ["sandbox", "--name=leak", "--secret=TOKEN", "--", "sh", "-c", "echo $TOKEN > leak.bin"];
     world.pcc(&leak).says("TOKEN  in leak.bin");
 
-    world.shell(&world.repo, "rm -r .git/lfs/objects");
+    // The checked-out file goes too, since `git status` may store its content again.
+    world.shell(&world.repo, "rm -r .git/lfs/objects old.bin");
     world.pcc(&["sandbox", "--name=other", "--", "true"]).refuses("lacks the content of old.bin");
     world
         .pcc(&[
