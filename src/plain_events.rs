@@ -6,7 +6,7 @@ use pcc_core::Event;
 pub fn append(output: &mut String, event: &Event) {
     let line = match event {
         Event::Stdout { text } | Event::Stderr { text } => return output.push_str(text),
-        Event::Sending { .. } => return,
+        Event::Sending { .. } | Event::ToolOutput { .. } => return,
         Event::Note { text } | Event::Said { text } => text.clone(),
         Event::Warning { text } => format!("warning: {text}"),
         Event::Tool { name, detail } => format!("{name} {detail}"),

@@ -161,6 +161,7 @@ impl Lines {
                     Event::Note { text }
                     | Event::Warning { text }
                     | Event::Said { text }
+                    | Event::ToolOutput { text }
                     | Event::ToolFailed { text } => text.clone(),
                 };
                 let cost = entry.cost_usd.map(units::format_dollars).unwrap_or_default();

@@ -75,6 +75,8 @@ fn needed_by(command: &Command) -> Option<Needed> {
         | Command::Budget
         | Command::Stats(_) => Some(Needed::None),
         Command::Diff(args) => Some(sessions(args.session.name.as_slice())),
+        Command::Review(args) => Some(sessions(args.name.as_slice())),
+        Command::Answer(args) => Some(one_session(&args.name)),
         Command::Start(args) => args.name.as_deref().map(one_session),
         Command::Compare(args) => Some(sessions(&args.names)),
         Command::Pr(args) if !args.refresh => Some(sessions(&args.names)),

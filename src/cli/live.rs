@@ -94,6 +94,7 @@ impl Live {
             }
             Event::Note { text } => paint(DIM, self.wrap("", text)),
             Event::Warning { text } => self.labelled_text(CAUTION, "warning:", text),
+            Event::ToolOutput { text } => paint(DIM, hanging(text, MARGIN)),
             Event::Said { text } => self.wrap("", text),
             Event::Tool { name, detail } => {
                 self.labelled_text(ACCENT, &escape_line(name), &escape_line(detail))

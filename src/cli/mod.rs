@@ -38,6 +38,7 @@ mod progress;
 mod pulls;
 mod rebase;
 mod removal;
+mod review;
 mod runs;
 mod sandbox;
 mod screen;
@@ -124,7 +125,7 @@ fn dispatch(cli: Cli, out: Output) -> Result<ExitCode> {
     let dir = &cli.repo.unwrap_or_else(|| ".".into());
     let has_no_command = cli.command.is_none();
     let command = cli.command.unwrap_or(Command::Status(args::StatusArgs::default()));
-    screen::set_command(dir, matches!(command, Command::Diff(_)));
+    screen::set_command(dir, matches!(command, Command::Diff(_) | Command::Review(_)));
     if !is_tracing {
         progress::begin(&command);
     }
@@ -159,6 +160,8 @@ fn dispatch(cli: Cli, out: Output) -> Result<ExitCode> {
         Command::Release(args) => claims::release(dir, &args, out),
         Command::Claims(args) => claims::claims(dir, &args, out),
         Command::Forecast(args) => forecast::forecast(dir, &args, out),
+        Command::Review(args) => review::review(dir, &args, out),
+        Command::Answer(args) => messages::answer(dir, &args, out),
         Command::Send(args) => messages::send(dir, &args, out),
         Command::Inbox(args) => messages::inbox(dir, &args, out),
         Command::Merges(args) | Command::MergeStatus(args) => merges::merges(dir, &args, out),

@@ -28,6 +28,9 @@ fn activity(command: &Command) -> Option<(Form, &'static str)> {
     Some(match command {
         Command::Status(_) => (Form::Spinner, "Looking at the sessions"),
         Command::Diff(_) => (Form::Spinner, "Collecting the changes"),
+        Command::Review(args) if args.request_changes.is_none() => {
+            (Form::Spinner, "Reading the work")
+        }
         Command::Forecast(_) => (Form::Spinner, "Trying the merges"),
         Command::Merges(args) if !args.watch => (Form::Spinner, "Looking for merges"),
         Command::Stop(_) => (Form::Spinner, "Waiting for it to stop"),

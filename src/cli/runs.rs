@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use pcc_core::error::Result;
 use pcc_core::terminal::{escape_line, excerpt};
-use pcc_core::{Outcome, RunReport, units};
+use pcc_core::{Event, Outcome, RunReport, units};
 use pcc_repo::project::Project;
 use pcc_repo::state::runs::{self, State};
 use pcc_run::block_on;
@@ -76,6 +76,9 @@ pub fn logs(project: &Project, args: &LogsArgs, out: Output) -> Result<ExitCode>
     let id = runs::find(project, args.run.get())?.report.id;
     let mut live = Live::new(Streams::Stdout);
     pcc_run::log::read(project, &id, args.follow, |entry| {
+        if matches!(entry.event, Event::ToolOutput { .. }) && !args.output {
+            return true;
+        }
         if out.json { output::print_json(entry, false) } else { live.show(entry) }
     });
     drop(live);

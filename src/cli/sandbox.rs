@@ -112,8 +112,9 @@ fn start(project: Project, args: RunArgs, out: Output) -> Result<ExitCode> {
         dry_run: args.dry_run,
         walks_away: args.common.walk_away,
         options: RunOptions { allow_model: args.allow_model, ..args.common.into_run_options()? },
+        ..RunRequest::default()
     };
-    if detaches { run_detached(&project, request, out) } else { run_here(project, request, out) }
+    run(project, request, detaches, out)
 }
 
 fn resume(project: Project, args: ResumeArgs, out: Output) -> Result<ExitCode> {
@@ -129,6 +130,11 @@ fn resume(project: Project, args: ResumeArgs, out: Output) -> Result<ExitCode> {
         options: args.common.into_run_options()?,
         ..RunRequest::default()
     };
+    run(project, request, detaches, out)
+}
+
+/// Carries out a request for one run, and shows its report.
+pub fn run(project: Project, request: RunRequest, detaches: bool, out: Output) -> Result<ExitCode> {
     if detaches { run_detached(&project, request, out) } else { run_here(project, request, out) }
 }
 

@@ -14,7 +14,7 @@ use pcc_repo::views::phase::Phase;
 use pcc_repo::views::status::{self, Filter, Row, RunState};
 
 use super::args::StatusArgs;
-use super::output::{self, ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, Output, paint};
+use super::output::{self, ACCENT, BAD, BOLD, CAUTION, DIM, GOOD, Output, hanging, paint};
 use super::table::{self, Cell, number, or_dash, plain};
 use super::{Exit, task_table};
 
@@ -59,7 +59,8 @@ pub fn status(dir: &Path, args: &StatusArgs, out: Output) -> Result<ExitCode> {
         if let more @ 1.. = others.count().saturating_sub(MAX_TASKS_SHOWN) {
             tasks += &format!("… and {more} more; see `git pcc task list`\n");
         }
-        let parts = tables.into_iter().chain([tasks]).filter(|part| !part.is_empty());
+        let questions = report.sessions.iter().filter_map(question).collect();
+        let parts = tables.into_iter().chain([tasks, questions]).filter(|part| !part.is_empty());
         parts.collect::<Vec<_>>().join("\n")
     });
     output::warn_all(&report.warnings);
@@ -87,6 +88,21 @@ pub fn status(dir: &Path, args: &StatusArgs, out: Output) -> Result<ExitCode> {
         }
     }
     Ok(Exit::when(true))
+}
+
+/// Renders the whole of what a session's agent waits for the user to answer.
+fn question(row: &Row) -> Option<String> {
+    let asks = paint(CAUTION, format!("{} asks:", row.name));
+    let next = if row.state == status::State::Ended {
+        format!("git pcc answer {} TEXT", row.name)
+    } else {
+        "answer at its terminal".to_owned()
+    };
+    Some(format!(
+        "{asks} {}\n  {} {next}\n",
+        hanging(row.question.as_ref()?, 2),
+        paint(ACCENT, "Next:")
+    ))
 }
 
 /// Renders the sessions of one repository, of which there is at least one.

@@ -170,6 +170,13 @@ pub fn summary(run: &RunReport) -> String {
     if let Some(question) = &run.question {
         text += &format!("  {} {}\n", paint(CAUTION, "Its agent asks:"), hanging(question, 4));
     }
+    for message in &run.undelivered_messages {
+        text += &format!(
+            "  {} {}\n",
+            paint(BAD, "Your message was not delivered:"),
+            hanging(message, 4)
+        );
+    }
     if let Some(check) = &run.check {
         let verdict =
             if check.passed { paint(GOOD, "check passed") } else { paint(BAD, "check failed") };
@@ -241,6 +248,9 @@ fn next_commands(run: &RunReport) -> Vec<String> {
     if run.outcome == Outcome::ImportFailed {
         return vec!["git pcc cleanup".to_owned()];
     }
+    if run.question.is_some() && run.parked_on.is_none() && run.worktree.is_some() {
+        return vec![format!("git pcc answer {} TEXT", run.name)];
+    }
     let mut commands = Vec::new();
     let has_work = run.end_commit.as_ref().is_some_and(|end| *end != run.start_commit);
     if let Some(parked) = &run.parked_on {
@@ -249,8 +259,11 @@ fn next_commands(run: &RunReport) -> Vec<String> {
             commands.push(format!("git -C {} merge --no-overwrite-ignore {parked}", quoted(path)));
         }
     } else if has_work {
-        let base = run.target.as_deref().map_or(run.start_commit.short().to_owned(), quoted);
-        commands.push(format!("git diff {base}...{}", run.branch));
+        commands.push(match (&run.target, &run.agent) {
+            (Some(_), Some(_)) => format!("git pcc review {}", run.name),
+            (Some(target), None) => format!("git diff {}...{}", quoted(target), run.branch),
+            (None, _) => format!("git diff {}...{}", run.start_commit.short(), run.branch),
+        });
         let has_failed_its_check = run.check.as_ref().is_some_and(|check| !check.passed);
         if run.outcome == Outcome::Success && run.leaks.is_empty() && !has_failed_its_check {
             let check = if run.check.is_some() { "" } else { " --check COMMAND" };

@@ -81,6 +81,9 @@ pub fn next_steps(report: &Report) -> String {
             commands.push(command);
         }
     }
+    if report.tasks.iter().filter(|row| row.awaits_review).count() > 1 {
+        commands.push("git pcc review");
+    }
     if has(|row| row.next_command.as_deref() == Some(view::WORK)) {
         commands.push(view::WORK);
     }

@@ -64,6 +64,7 @@ fn add(project: &Project, args: AddTaskArgs, out: Output) -> Result<()> {
         },
         check: args.check,
         retries: args.retries,
+        review: args.review.to_rules(),
         options: args.options.into_run_options()?,
     };
     let added = with_events(|events| tasks::add(project, request, events))?;
@@ -126,6 +127,7 @@ fn describe_task(details: &Details) -> String {
     let runs = list(details.run_ids.iter().map(ToString::to_string).collect());
     let facts = [
         ("Goal", Some(words(row.goal))),
+        ("Issue", row.issue.clone()),
         ("Target", row.target.clone()),
         ("After", list(row.after.iter().map(ToString::to_string).collect())),
         ("Touches", list(row.touches.clone())),

@@ -33,6 +33,7 @@ pub fn work(dir: &Path, args: WorkArgs, out: Output) -> Result<ExitCode> {
         },
         check: args.check,
         retries: args.retries,
+        review: args.review.to_rules(),
         max_concurrent: args.max_concurrent,
         options: args.options.into_run_options()?,
     };

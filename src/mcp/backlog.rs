@@ -9,6 +9,7 @@ use pcc_workflow::task_list::TaskList;
 use pcc_workflow::tasks;
 use rmcp::schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::json;
 
 use super::Caller;
 use super::tool::{Nothing, Reach, Tool};
@@ -30,6 +31,28 @@ struct Proposal {
     /// Whether it needs your own work
     #[serde(default)]
     after_mine: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(crate = "rmcp::schemars")]
+struct Question {
+    /// The question, with the choices that you see, for someone who has not read your conversation
+    question: String,
+}
+
+/// The run's supervisor reads the question in the agent's own output, so the call itself stores nothing.
+pub fn ask_user() -> Tool {
+    Tool::new(
+        "ask_user",
+        Reach::Reads,
+        "Ask the user a question that the task cannot be finished without. Your work so far is kept, and their answer continues this conversation.",
+        |_, Question { question }| {
+            if question.trim().is_empty() {
+                return Err(Error::usage("the question is empty").hint("say what you need to know"));
+            }
+            Ok(json!({ "next": "End your turn now. The answer will be the user's next message." }))
+        },
+    )
 }
 
 fn propose(caller: &Caller, args: Proposal) -> Result<Report> {
@@ -68,6 +91,7 @@ pub fn hide_texts_from_sandbox(caller: &Caller, rows: &mut [Row]) {
     for row in rows {
         row.task.clear();
         row.reason = None;
+        row.question = None;
         row.warnings.clear();
         row.next_command = None;
     }

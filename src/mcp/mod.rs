@@ -38,6 +38,8 @@ const MAX_REQUEST_BYTES: usize = 1 << 20;
 
 struct Server {
     caller: Caller,
+    /// Whether the caller has no terminal at which to ask the user.
+    is_unattended: bool,
     /// Limits how many calls run at once. A sandbox gets one, so that it cannot fill the host with git commands.
     concurrent_calls: Semaphore,
 }
@@ -49,7 +51,8 @@ impl Server {
             .into_iter()
             .chain(integration::tools())
             .chain(backlog::tools())
-            .chain([sandbox::tool()]);
+            .chain([sandbox::tool()])
+            .chain(self.is_unattended.then(backlog::ask_user));
         all.filter(|tool| self.caller.workspace.is_none() || tool.reach != Reach::Host)
     }
 }
@@ -109,6 +112,7 @@ pub fn serve(dir: &Path) -> Result<()> {
 fn serve_stdio(dir: &Path) -> Result<()> {
     let server = Server {
         caller: Caller { dir: dir.to_owned(), workspace: None },
+        is_unattended: false,
         concurrent_calls: Semaphore::new(Semaphore::MAX_PERMITS),
     };
     pcc_run::block_on(async {
@@ -126,10 +130,11 @@ fn serve_stdio(dir: &Path) -> Result<()> {
 
 /// Serves the agent in a sandbox, which is not offered the tools that work on the host's files.
 pub fn serve_sandbox(
-    McpConnection { worktree, workspace, input, output }: McpConnection,
+    McpConnection { worktree, workspace, is_attended, input, output }: McpConnection,
 ) -> BoxFuture<'static, ()> {
     let server = Server {
         caller: Caller { dir: worktree, workspace: Some(workspace) },
+        is_unattended: !is_attended,
         concurrent_calls: Semaphore::new(1),
     };
     Box::pin(async move {

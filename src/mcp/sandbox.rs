@@ -104,6 +104,11 @@ pub fn status_after_collecting(caller: &Caller) -> Result<status::Report> {
     }
     let mut report = status::status(&project, Filter::Everything)?;
     super::backlog::hide_texts_from_sandbox(caller, &mut report.tasks);
+    if caller.workspace.is_some() {
+        for session in &mut report.sessions {
+            session.question = None;
+        }
+    }
     report.warnings.extend(problems.iter().map(Error::with_next_step));
     Ok(report)
 }

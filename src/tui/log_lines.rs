@@ -40,7 +40,7 @@ pub fn lines(steps: Vec<Step>) -> Vec<LogLine> {
             }
             Event::ToolFailed { text } => (LineKind::Failure, text),
             Event::Stdout { text } | Event::Stderr { text } => (LineKind::Program, text),
-            Event::Sending { .. } => continue,
+            Event::Sending { .. } | Event::ToolOutput { .. } => continue,
         };
         // Output comes in pieces, which may split a line or an escape sequence.
         let is_open = |last: &LogLine| last.kind == LineKind::Program && !last.text.ends_with('\n');

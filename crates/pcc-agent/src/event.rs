@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use pcc_core::terminal::excerpt;
 use pcc_core::{Activity, decode};
 use serde::Deserialize;
 use serde_json::json;
@@ -18,6 +19,8 @@ pub struct HookEvent {
     /// Why a session started, such as `startup` or `compact`.
     source: Option<String>,
     notification_type: Option<String>,
+    /// The text of a notification.
+    message: Option<String>,
     /// The id of the subagent that acts, if one does.
     agent_id: Option<String>,
     #[serde(flatten)]
@@ -81,6 +84,7 @@ impl HookEvent {
                 before.or(Some(Activity::Working))
             }
             "SessionStart" | "Stop" | "StopFailure" => Some(Activity::Idle),
+            "PreToolUse" if self.tool.question().is_some() => Some(Activity::NeedsYou),
             // A subagent in the background goes on after the turn has ended.
             "PreToolUse" | "PostToolUse" | "PostToolUseFailure"
                 if self.agent_id.is_some() && before == Some(Activity::Idle) =>
@@ -98,6 +102,20 @@ impl HookEvent {
             },
             "SessionEnd" => Some(Activity::Ended),
             _ => None,
+        }
+    }
+
+    /// Returns what the agent waits for the user to answer after this event, given what it waited for before.
+    pub fn question(&self, before: Option<String>) -> Option<String> {
+        let activity_before = before.as_ref().map(|_| Activity::NeedsYou);
+        match self.activity(activity_before) {
+            None => before,
+            // A notification follows the event that has the question itself, and says less.
+            Some(Activity::NeedsYou) => (self.tool.question())
+                .or_else(|| self.tool.request_for_permission())
+                .or(before)
+                .or_else(|| Some(excerpt(self.message.as_deref()?, 200))),
+            Some(_) => None,
         }
     }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use pcc_core::error::{Context, Error, Result};
 use pcc_core::process::bounded;
-use pcc_core::{decode, units};
+use pcc_core::{decode, terminal, units};
 
 const MAX_BYTES: u64 = 4 << 20;
 
@@ -39,6 +39,12 @@ pub fn title(prompt: &str) -> &str {
         .strip_prefix('#')
         .is_some_and(|rest| rest.starts_with(|letter: char| letter.is_ascii_digit()));
     if is_an_issue { line } else { line.trim_start_matches(['#', ' ']) }
+}
+
+/// Puts "> " before each line of a text that is not the user's, so that no line of it can pass for the prompt's own.
+pub fn quote(text: &str) -> String {
+    let text = text.replace("\r\n", "\n").replace(['\r', '\u{85}', '\u{2028}', '\u{2029}'], "\n");
+    terminal::sanitize_text(&text).trim().lines().map(|line| format!("> {line}\n")).collect()
 }
 
 /// Decodes a prompt, which errors call `description`. The text keeps its blank lines, so that an error can name a line

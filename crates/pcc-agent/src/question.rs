@@ -1,8 +1,37 @@
-//! Finds the question on which an agent has ended. Nobody answers an unattended agent, so its task is then not done.
+//! Finds the question that an agent has for the user: in a tool call, or in the words on which it has ended.
 
 use pcc_core::terminal::excerpt;
+use serde_json::Value;
 
-const MAX_QUESTION_CHARS: usize = 500;
+/// How many characters of a question are kept, with its choices.
+const MAX_QUESTION_CHARS: usize = 2000;
+
+/// Returns the question that a call of Claude Code's own tool asks, or of git-pcc's. Any other tool asks none.
+pub fn in_tool_call(name: &str, input: &Value) -> Option<String> {
+    let questions = match name {
+        "AskUserQuestion" => input["questions"].as_array()?.as_slice(),
+        "mcp__pcc__ask_user" => std::slice::from_ref(input),
+        _ => return None,
+    };
+    let texts: Vec<_> = questions.iter().filter_map(with_its_choices).collect();
+    let text = on_one_line(&texts.join(" "));
+    if text.is_empty() { None } else { Some(excerpt(&text, MAX_QUESTION_CHARS)) }
+}
+
+fn with_its_choices(question: &Value) -> Option<String> {
+    let text = question["question"].as_str()?;
+    let options = question["options"].as_array().into_iter().flatten();
+    let choices: Vec<_> = options.filter_map(|option| option["label"].as_str()).collect();
+    if choices.is_empty() {
+        Some(text.to_owned())
+    } else {
+        Some(format!("{text} ({})", choices.join(" / ")))
+    }
+}
+
+fn on_one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
 
 /// Words after a question which show that it still waits for an answer.
 const WAITING_PHRASES: [&str; 10] = [
@@ -18,12 +47,13 @@ const WAITING_PHRASES: [&str; 10] = [
     "your call",
 ];
 
-/// Returns the last paragraph of an agent's closing words, if that asks the user something. A list of choices may
-/// follow the question. A question that the agent goes on to answer does not count, nor does a `?` in code.
+/// Returns the last paragraph of an agent's closing words, if that asks the user something, with any list of choices
+/// that follows it. A question that the agent goes on to answer does not count, nor does a `?` in code.
 pub fn find(closing_words: &str) -> Option<String> {
     let outside_blocks: Vec<&str> = closing_words.split("```").step_by(2).collect();
     let text = outside_blocks.join("\n\n");
     let mut later_text = String::new();
+    let mut choices = String::new();
     for paragraph in text.rsplit("\n\n").map(str::trim).filter(|part| !part.is_empty()) {
         let prose = paragraph.split('`').step_by(2).collect::<Vec<_>>().join("code");
         if let Some(rest) = text_after_last_question(&prose) {
@@ -32,13 +62,17 @@ pub fn find(closing_words: &str) -> Option<String> {
             let is_open = !rest.contains(char::is_alphanumeric)
                 || WAITING_PHRASES.iter().any(|phrase| rest.contains(phrase));
             let is_a_courtesy = prose.to_lowercase().contains("anything else");
-            let on_one_line = paragraph.split_whitespace().collect::<Vec<_>>().join(" ");
-            let start = on_one_line
-                .ceil_char_boundary(on_one_line.len().saturating_sub(MAX_QUESTION_CHARS));
-            return (is_open && !is_a_courtesy)
-                .then(|| excerpt(&on_one_line[start..], MAX_QUESTION_CHARS));
+            if !is_open || is_a_courtesy {
+                return None;
+            }
+            let question = on_one_line(&format!("{paragraph} {choices}"));
+            let start =
+                question.ceil_char_boundary(question.len().saturating_sub(MAX_QUESTION_CHARS));
+            return Some(excerpt(&question[start..], MAX_QUESTION_CHARS));
         }
-        if !paragraph.lines().all(is_list_item) {
+        if paragraph.lines().all(is_list_item) {
+            choices = format!("{paragraph} {choices}");
+        } else {
             // Only one paragraph, such as "Let me know.", may stand between the question and the end.
             if !later_text.is_empty() {
                 return None;
@@ -88,6 +122,7 @@ mod tests {
             assert!(find(text).is_some(), "{text}");
         }
         assert_eq!(find("Done so far.\n\nRed or\nblue?").unwrap(), "Red or blue?");
+        assert_eq!(find("Which?\n\n1. Red\n\n2. Blue").unwrap(), "Which? 1. Red 2. Blue");
     }
 
     #[test]

@@ -3,8 +3,15 @@
 
 use std::path::PathBuf;
 
+use pcc_core::terminal::excerpt;
 use serde::Deserialize;
 use serde_json::Value;
+
+use crate::question;
+
+/// The fields of a tool's input that say best what a call does, the most telling first.
+const MAIN_FIELDS: [&str; 8] =
+    ["command", "file_path", "notebook_path", "pattern", "url", "query", "description", "skill"];
 
 /// The most edits of one call that are applied. With more, the result is not worked out, and the call counts as a
 /// change to the whole file.
@@ -31,6 +38,20 @@ pub struct ToolCall {
 impl ToolCall {
     pub fn is_named(&self, name: &str) -> bool {
         self.tool_name == name
+    }
+
+    /// Returns the question that the call asks the user, if it asks one.
+    pub fn question(&self) -> Option<String> {
+        question::in_tool_call(self.tool_name.as_str()?, &self.tool_input)
+    }
+
+    /// Returns the question whether the call may be made.
+    pub fn request_for_permission(&self) -> Option<String> {
+        let name = excerpt(self.tool_name.as_str()?, 60);
+        Some(match main_argument(&self.tool_input) {
+            "" => format!("May it use {name}?"),
+            argument => format!("May it use {name} for `{}`?", excerpt(argument, 200)),
+        })
     }
 
     /// Returns the files that the call writes. A shell command's are known only afterwards, and not always.
@@ -83,6 +104,11 @@ impl ToolCall {
         }
         Some(before)
     }
+}
+
+/// Returns the argument that says best what a call does, such as a command or a path. It is empty if there is none.
+pub(crate) fn main_argument(input: &Value) -> &str {
+    MAIN_FIELDS.iter().find_map(|field| input[field].as_str()).unwrap_or_default()
 }
 
 /// Whether an edit is applied, or undone.

@@ -25,6 +25,10 @@ pub enum Event {
     ToolFailed {
         text: String,
     },
+    /// What one of the agent's commands has printed. It is logged, and shown only on request.
+    ToolOutput {
+        text: String,
+    },
     Stdout {
         text: String,
     },

@@ -171,6 +171,12 @@ pub struct RunReport {
     /// The question on which an unattended agent ended.
     #[serde(default)]
     pub question: Option<String>,
+    /// The last that an unattended agent said.
+    #[serde(default)]
+    pub closing_words: Option<String>,
+    /// The user's messages that had not reached the agent when the run ended.
+    #[serde(default)]
+    pub undelivered_messages: Vec<String>,
     /// The name of the sandbox's template.
     pub template: Option<String>,
     /// How the template's set-up went.

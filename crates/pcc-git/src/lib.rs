@@ -39,7 +39,7 @@ mod worktree;
 
 pub use command::{
     MIN_VERSION, REPOSITORY_VARIABLES, is_listed_as_folder, lines, path_from_bytes, path_list,
-    records, revision_range, short_name, subcommand_of, version,
+    records, revision_range, short_name, subcommand_of, unquote_path, version,
 };
 pub use config::Config;
 pub use history::{AuthoredCommit, CommitInfo, GIT_PCC_ADDRESS, RangeFilter, ReachabilityGraph};

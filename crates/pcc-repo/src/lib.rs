@@ -17,7 +17,7 @@
 //! | [`undo`] | undoing an operation |
 //! | [`repairs`] | what an agent's repairs have done to a session |
 //! | [`backlog`] | the stored tasks: their states, what changes those, and what each task waits for |
-//! | [`views`] | `status`, `diff`, `stats` and the dashboard's data |
+//! | [`views`] | `status`, `diff`, `review`, `stats` and the dashboard's data |
 
 pub mod backlog;
 pub mod coordination;

@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 
 use pcc_agent::event::is_conversation_id;
 use pcc_agent::{claude, transcript};
+use pcc_core::SessionName;
 use pcc_core::error::{Context, Error, Result};
 use pcc_core::files::modified;
 use pcc_core::process::blocking;
 use pcc_core::redact::Redactor;
-use pcc_core::{RunId, RunReport, SessionName};
 use pcc_repo::project::Project;
+use pcc_repo::state::prompts::prompt_file;
 use pcc_sandbox::{Channel, Entry};
 
 use crate::request::RunOptions;
@@ -50,29 +51,6 @@ pub fn load_from(dir: &Path) -> Option<SavedConversation> {
         fs::read(dir.join(OPTIONS_FILE)).ok().and_then(|json| serde_json::from_slice(&json).ok());
     let id = transcript.file_stem()?.to_string_lossy().into_owned();
     Some(SavedConversation { id, transcript, options: options.unwrap_or_default() })
-}
-
-/// Returns the prompts that a session's agent has been given for its work, oldest first and each once. Where a prompt
-/// is no longer stored, its first line is returned.
-pub fn task_prompts(project: &Project, runs: &[RunReport]) -> Vec<String> {
-    let mut prompts = Vec::new();
-    for run in runs.iter().filter(|run| run.is_for_a_task()) {
-        let dir = project.state.conversation_dir(&run.name);
-        let mut prompt = fs::read_to_string(prompt_file(&dir, &run.id)).ok();
-        if prompt.is_none() && prompts.is_empty() {
-            let transcript = transcript::all_in(&dir).next();
-            prompt = transcript.and_then(|file| transcript::prompts(&file, 1).pop());
-        }
-        let prompt = prompt.unwrap_or_else(|| run.task.clone());
-        if prompt != RunReport::INTERACTIVE_TASK && !prompts.contains(&prompt) {
-            prompts.push(prompt);
-        }
-    }
-    prompts
-}
-
-fn prompt_file(conversation_dir: &Path, run: &RunId) -> PathBuf {
-    conversation_dir.join(format!("prompt-{run}.txt"))
 }
 
 impl Run {

@@ -12,7 +12,7 @@
 //!
 //! For a repair, `repair` catches up with the target after step 3, and finishes that after step 4.
 //! [`check`] uses the same lifecycle to judge a commit, and [`manage`] reaches or recovers a run from another process.
-//! [`tool_run`] uses it to have a tool, such as a package manager, write a few files.
+//! [`tool_run`] uses it to have a tool, such as a package manager, write a few files, and [`run_reviewer`] to have an agent read a commit.
 //! The steps share `run` (the handle on a run and its sandbox), `events`, [`budget`], [`templates`], [`environment`], `conversation`
 //! and `console`.
 
@@ -37,11 +37,11 @@ mod supervise;
 pub mod templates;
 pub mod tool_run;
 
-pub use conversation::{exists as has_conversation, task_prompts};
+pub use conversation::exists as has_conversation;
 pub use events::{EventSink, WatcherItem, log};
 pub use export::kept_files;
 pub use gateway::{Grants, invariants};
-pub use lifecycle::launch;
+pub use lifecycle::{launch, run_reviewer};
 pub use manage::{collect, control, download, forward, shell};
 pub use provision::probe;
 pub use request::{

@@ -27,6 +27,9 @@ pub struct AgentRecord {
     pub liveness_process: Option<ProcessId>,
     pub conversation: Option<String>,
     pub transcript: Option<StoredPath>,
+    /// What the agent waits for the user to answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub question: Option<String>,
 }
 
 /// An agent's record, and the time of its last sign of life.

@@ -4,11 +4,11 @@
 //! There are five places, and most modules add the methods for one subject to one of them:
 //!
 //! - [`StateDir`] is `pcc/` in a repository's git directory. It holds the locks, a [`RunDir`] for each unfinished run,
-//!   and the files of `agents`, `edits` and `cache`. Its clock dates what is stored there.
+//!   with its [`mailbox`], and the files of `agents`, `edits` and `cache`. Its clock dates what is stored there.
 //! - [`Store`] is the SQLite database in that folder. Its tables are those of `sessions`, `runs`, `checks`, `claims`,
 //!   `notifications`, `merges`, `landings` and `conflicts`.
 //! - [`BacklogDir`] is `pcc-backlog/`, beside the state folder. It holds the [`Journal`] of the tasks.
-//! - A worktree's own git directory holds [`session_meta`] and [`answers`].
+//! - A worktree's own git directory holds [`session_meta`], [`answers`] and [`reviews`].
 //! - [`UserDir`] is shared by all of a user's repositories. It holds approvals, ports, the [`ledger`] and [`usage`].
 //!
 //! `files`, `json`, `locks` and `sql_values` are the plumbing below those. `write_detector` notices files that are
@@ -28,8 +28,10 @@ mod json;
 mod landings;
 pub mod ledger;
 mod locks;
+pub mod mailbox;
 mod merges;
 pub mod notifications;
+pub mod reviews;
 mod run_dir;
 mod runs;
 pub mod session_meta;

@@ -19,7 +19,12 @@ const UNREAD_FLAG_FILE: &str = "pcc-news";
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum NotificationKind {
+    /// A message from another session.
     Message,
+    /// A message from the user.
+    User,
+    /// One of the user's messages has not reached its agent.
+    Undelivered,
     Merge,
     Forecast,
     Rebase,

@@ -52,6 +52,9 @@ pub struct SessionMeta {
     pub sandboxed: bool,
     /// The task that it is one of several attempts at.
     pub attempt_of: Option<SessionName>,
+    /// The number of the issue that its task was made from, which its landing or its pull request closes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub closes_issue: Option<u64>,
     /// The commits that its branch was made at and rebased onto, oldest first. They are not its own work.
     #[serde(default)]
     #[serde(rename = "footings")]

@@ -3,7 +3,6 @@
 use pcc_core::SessionName;
 use pcc_core::error::{Error, Result};
 use pcc_repo::integration::rebase;
-use pcc_repo::notifications;
 use pcc_repo::project::Project;
 use pcc_repo::session::remove;
 use pcc_repo::session::stop::Stopped;
@@ -11,12 +10,12 @@ use pcc_repo::undo;
 use pcc_run::{EventSink, RunOptions, Task, ToolServer, block_on};
 use serde::{Deserialize, Serialize};
 
-use crate::{land, stop};
+use crate::{land, steering, stop};
 
 /// An operation on one session, or the undoing of one.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Action {
-    /// Leaves a message for the session's agent.
+    /// Sends the user's words to the session's agent.
     Send {
         to: SessionName,
         text: String,
@@ -34,7 +33,7 @@ pub enum Action {
 
 /// The report of the operation that an [`Action`] stands for.
 pub enum ActionReport {
-    Send(notifications::Sent),
+    Send(steering::Sent),
     Rebase(rebase::Report),
     Land(land::Report),
     /// The preview of [`Action::Stop`], which has no dry run.
@@ -54,7 +53,7 @@ impl ActionReport {
     /// Returns whether the action has done, or would do, all that was asked.
     pub fn is_good(&self) -> bool {
         match self {
-            Self::Send(sent) => !sent.to.is_empty(),
+            Self::Send(sent) => sent.is_good(),
             Self::Rebase(report) => report.is_success(),
             Self::Land(report) => report.is_good(),
             Self::WouldStop => true,
@@ -98,9 +97,13 @@ impl ActionRunner<'_> {
         let project = self.project;
         match action {
             Action::Send { .. } if dry_run => Err(Error::usage("a message has no preview")),
-            Action::Send { to, text } => {
-                Ok(ActionReport::Send(notifications::send(project, to.as_str(), text)?))
-            }
+            Action::Send { to, text } => Ok(ActionReport::Send(steering::send_as_user(
+                project,
+                to.as_str(),
+                text,
+                false,
+                self.events,
+            )?)),
             Action::Rebase(name) => {
                 let request = rebase::Request {
                     names: vec![name.to_string()],

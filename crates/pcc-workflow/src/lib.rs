@@ -5,6 +5,7 @@
 //!   through the `scheduler`, and show that to a [`watcher`].
 //! - [`land`] is the landing queue, [`compare`] ranks attempts at one task, and [`publish`] opens pull requests.
 //! - [`run_request`], [`interactive`] and [`ai_resolve`] start single agents in sandboxes, and [`stop`] ends them.
+//! - [`steering`] takes the user's words to an agent, and [`review`] approves its work or asks for changes.
 //! - [`cleanup`], [`doctor`] and [`configure`] look after a repository.
 //! - [`action`] has the dashboard's operations, and [`detached`] carries out a request in a process of its own.
 
@@ -22,9 +23,11 @@ pub mod interactive;
 pub mod land;
 pub mod plan;
 pub mod publish;
+pub mod review;
 pub mod run_request;
 mod scheduler;
 pub mod scratch;
+pub mod steering;
 pub mod stop;
 pub mod task_list;
 pub mod tasks;

@@ -12,7 +12,7 @@ use pcc_repo::project::Project;
 use pcc_repo::state::own_check;
 use pcc_repo::state::sessions::Sessions;
 use pcc_run::check::{Checker, record_verdict};
-use pcc_run::{EventSink, RunOptions, Task, ToolServer};
+use pcc_run::{EventSink, RunOptions, RunReason, Task, ToolServer};
 use serde::{Deserialize, Serialize};
 
 /// What a run is to do.
@@ -67,6 +67,7 @@ pub struct RunRequest {
     pub dry_run: bool,
     /// Whether the run is to continue without this machine.
     pub walks_away: bool,
+    pub reason: RunReason,
     #[serde(with = "all_options")]
     pub options: RunOptions,
 }
@@ -80,6 +81,7 @@ impl RunRequest {
         }
         Ok(pcc_run::Request {
             name: self.name,
+            reason: self.reason,
             base: self.base,
             dry_run: self.dry_run,
             walks_away: self.walks_away,

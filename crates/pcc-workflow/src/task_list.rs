@@ -188,6 +188,7 @@ impl Reader<'_> {
             after: Vec::new(),
             touches: Vec::new(),
             line: None,
+            issue: None,
         })
     }
 

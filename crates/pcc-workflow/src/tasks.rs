@@ -13,6 +13,7 @@ use pcc_repo::state::sessions::{Session, Sessions};
 use pcc_repo::state::tracked_branch;
 use pcc_run::{EventSink, Request, RunOptions, Task};
 
+use crate::review::ReviewRules;
 use crate::scheduler::terms;
 use crate::task_list::TaskList;
 
@@ -26,6 +27,7 @@ pub struct AddRequest {
     /// The shell lines that the work of each must pass, besides the check for all tasks.
     pub check: Vec<String>,
     pub retries: Option<u32>,
+    pub review: ReviewRules,
     /// Their `budget` is the most that each task may cost.
     pub options: RunOptions,
 }
@@ -52,7 +54,8 @@ pub fn add(project: &Project, request: AddRequest, events: &EventSink) -> Result
     request.options.resolve(&project.settings)?;
     let given = Request::new(Task::Nothing, request.options);
     let mut addition = request.list.parse(project, &given, Origin::User, events)?;
-    addition.rules = terms::to_rules(project, &request.check, request.retries, &given)?;
+    let rules = terms::to_rules(project, &request.check, request.retries, &given)?;
+    addition.rules = request.review.apply_to(rules);
     addition.rules.max_cost_usd = given.options.budget;
     store(project, &addition, events)
 }
@@ -107,14 +110,14 @@ fn wait_until_stopped(
     is_meant: &dyn Fn(TaskId) -> bool,
     events: &EventSink,
 ) -> Result<()> {
-    use pcc_repo::backlog::Step::{Check, Repair, Run};
+    use pcc_repo::backlog::Step::{Check, Repair, Review, Run};
     let mut backlog = StoredBacklog::open(project)?;
     let at_work = |backlog: &StoredBacklog| -> Vec<String> {
         let live_owners = backlog.dir.live_owners();
         let tasks = backlog.tasks().filter(|task| {
             is_meant(task.id)
                 && backlog.is_withdrawn(task)
-                && matches!(task.progress.step, Some(Run | Repair(_) | Check))
+                && matches!(task.progress.step, Some(Run | Repair(_) | Check | Review))
                 && task.progress.owner.as_ref().is_some_and(|owner| live_owners.contains(owner))
         });
         tasks.map(|task| task.spec.name.to_string()).collect()
@@ -141,9 +144,7 @@ pub fn cancel_if_unfinished(
     let mut backlog = StoredBacklog::open(project)?;
     let find = |backlog: &Backlog| {
         let task = match session {
-            Some(session) => {
-                backlog.with_session(&session.name).filter(|task| task.has_session(session))?
-            }
+            Some(session) => backlog.of_session(session)?,
             None => backlog.named(name)?,
         };
         (task.stage().is_open() && !task.stage().has_landed())

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args, Subcommand};
 use pcc_core::units;
 
-use super::RunOptionArgs;
+use super::{ReviewRuleArgs, RunOptionArgs};
 use crate::cli::complete::task_names;
 
 #[derive(Subcommand)]
@@ -67,6 +67,8 @@ pub struct AddTaskArgs {
     #[arg(long, value_name = "N")]
     pub retries: Option<u32>,
     #[command(flatten)]
+    pub review: ReviewRuleArgs,
+    #[command(flatten)]
     pub options: RunOptionArgs,
 }
 
@@ -105,7 +107,7 @@ pub struct WorkArgs {
     /// With --land, push each landing to the target's upstream
     #[arg(long, requires = "land")]
     pub push: bool,
-    /// Push each task that passes, and open a draft pull request
+    /// Push each task that passes, and open a draft pull request, and follow that until it is merged
     #[arg(long, conflicts_with = "land")]
     pub pr: bool,
     /// A shell line that the target and all work must pass; may be repeated [default: land.check]
@@ -114,6 +116,8 @@ pub struct WorkArgs {
     /// Give a failing check's output back to the agent, up to this many times [default: 2]
     #[arg(long, value_name = "N")]
     pub retries: Option<u32>,
+    #[command(flatten)]
+    pub review: ReviewRuleArgs,
     /// How many tasks run at once [default: 4]
     #[arg(long, value_name = "N", value_parser = units::parse_count)]
     pub max_concurrent: Option<u32>,

@@ -122,12 +122,15 @@ pub struct RebaseArgs {
 
 #[derive(Args)]
 pub struct SendArgs {
-    /// A session's name, or all
+    /// A session's or a task's name, or all
     #[arg(add = session_names())]
     pub name: String,
-    /// At most 2,000 characters
+    /// The message; one from another session has at most 2,000 characters
     #[arg(required = true)]
     pub text: Vec<String>,
+    /// Interrupt the agent's response or command, instead of waiting for its end
+    #[arg(long)]
+    pub now: bool,
 }
 
 #[derive(Args)]

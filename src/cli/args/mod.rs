@@ -7,6 +7,7 @@ mod grants;
 mod landing;
 mod merge;
 mod money;
+mod review;
 mod sandbox;
 mod sessions;
 mod setup;
@@ -27,6 +28,7 @@ pub use grants::*;
 pub use landing::*;
 pub use merge::*;
 pub use money::*;
+pub use review::*;
 pub use sandbox::*;
 pub use sessions::*;
 pub use setup::*;
@@ -102,7 +104,11 @@ pub enum Command {
     Claims(ClaimsArgs),
     /// Predict merge conflicts between all sessions and with their targets
     Forecast(ForecastArgs),
-    /// Leave a message for a session's agent, which gets it on its next hook
+    /// Show a task, its agent's closing words, its check and its diff; approve it, or request changes
+    Review(ReviewArgs),
+    /// Answer an agent's question, which continues its conversation
+    Answer(AnswerArgs),
+    /// Write to a session's agent while it works
     Send(SendArgs),
     /// Read a session's messages and notifications, and mark them as delivered
     Inbox(InboxArgs),

@@ -318,6 +318,9 @@ pub struct LogsArgs {
     /// Keep showing events until the run ends
     #[arg(short, long)]
     pub follow: bool,
+    /// Also show what each of the agent's commands has printed
+    #[arg(long)]
+    pub output: bool,
 }
 
 #[derive(Args)]

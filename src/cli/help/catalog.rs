@@ -28,6 +28,17 @@ pub const GROUPS: &[Group] = &[
         ],
     },
     Group {
+        title: "Review and steer",
+        examples: &[
+            "git pcc review",
+            "git pcc review login --approve",
+            "git pcc review login --request-changes 'src/db.rs:12: close the connection'",
+            "git pcc answer login 'use the email column'",
+            "git pcc send login 'call the table purchases'",
+            "git pcc send login --now 'do not drop the old table'",
+        ],
+    },
+    Group {
         title: "Start work",
         examples: &[
             "git pcc start",
@@ -73,7 +84,6 @@ pub const GROUPS: &[Group] = &[
             "git pcc release src/db.rs",
             "git pcc claims --session login",
             "git pcc forecast",
-            "git pcc send login 'open() returns a pool now'",
             "git pcc inbox login",
             "git pcc merges --check login",
             "git pcc merges --watch --once",

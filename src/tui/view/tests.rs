@@ -37,6 +37,7 @@ fn hours_ago(hours: i64) -> Timestamp {
 
 fn session(called: &str, phase: Phase) -> SessionOverview {
     let row = status::Row {
+        question: None,
         name: name(called),
         branch: Some(name(called).branch()),
         worktree: format!("/shop.pcc/{called}"),

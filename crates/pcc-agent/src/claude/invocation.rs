@@ -35,9 +35,17 @@ const SANDBOX_INSTRUCTIONS: &str = "Work on the current branch and commit as you
     user allowed: if one is refused, say so rather than working around it.";
 
 /// What is added before that when nobody is at the terminal.
-const UNATTENDED_INSTRUCTIONS: &str = "You are running unattended in a git-pcc sandbox, so nobody can answer questions. End \
-    on a question only if the task cannot be finished without its answer, and never with an offer to do more. Commands \
-    that you leave running in the background are stopped after your final answer, so first wait for any whose result you need.";
+const UNATTENDED_INSTRUCTIONS: &str = "You are running unattended in a git-pcc sandbox, and an answer from the user may \
+    take hours. Ask only if the task cannot be finished without one: call the ask_user tool, or end your turn on the question. \
+    Never end with an offer to do more. Your last message is shown to the user beside your diff, so say there what you could \
+    not do or test. Commands that you leave running in the background are stopped after your final answer, so first wait for \
+    any whose result you need.";
+
+/// The events that the host hears of from every agent, for claims and notifications.
+const HOOK_EVENTS: [&str; 4] = ["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse"];
+/// The further events that show whether an agent at a terminal waits for the user.
+const TERMINAL_HOOK_EVENTS: [&str; 4] =
+    ["PermissionRequest", "Notification", "PostToolUseFailure", "Stop"];
 
 /// A Stop hook that gives an agent one more turn if it leaves a command in the background. The host
 /// cannot tell a server from a test that the agent means to wait for, and is about to stop either.
@@ -83,6 +91,8 @@ pub struct Invocation<'a> {
     pub max_cost: Option<f64>,
     /// Whether each piece of a response is reported as it arrives, which shows that a long one is no stall.
     pub streams_responses: bool,
+    /// Whether stdin has the lines of [`super::input`], so that messages can follow the prompt.
+    pub takes_messages: bool,
     /// The address of the model API, as the sandbox reaches it.
     pub base_url: &'a str,
     /// Where Claude Code reports the cost of each response, for a run with a subscription.
@@ -118,7 +128,11 @@ impl Invocation<'_> {
                 "{} call {port} hook 2>/dev/null || true",
                 shlex::try_quote(&guest.to_string_lossy()).unwrap_or_default()
             );
-            for event in ["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse"] {
+            let mut events = HOOK_EVENTS.to_vec();
+            if self.interactive_args.is_some() {
+                events.extend(TERMINAL_HOOK_EVENTS);
+            }
+            for event in events {
                 settings["hooks"][event] = json!([{ "hooks": [{ "type": "command", "command": command, "timeout": 30 }] }]);
             }
             settings["disableAllHooks"] = false.into();
@@ -144,6 +158,11 @@ impl Invocation<'_> {
 
         if is_unattended {
             args.extend(["-p", "--output-format=stream-json", "--verbose"].map(str::to_owned));
+        }
+        if self.takes_messages {
+            args.extend(
+                ["--input-format=stream-json", "--replay-user-messages"].map(str::to_owned),
+            );
         }
         if is_unattended && self.streams_responses {
             args.push("--include-partial-messages".to_owned());

@@ -1,6 +1,7 @@
-//! Finds Claude Code's program and files. `invocation` builds its command line for a sandbox, and `settings` reads its
-//! settings files.
+//! Finds Claude Code's program and files. `invocation` builds its command line for a sandbox, [`input`] writes what it
+//! reads on stdin there, and `settings` reads its settings files.
 
+pub mod input;
 mod invocation;
 mod settings;
 

@@ -4,12 +4,9 @@ use pcc_core::Event;
 use pcc_core::terminal::excerpt;
 use serde_json::Value;
 
-use super::denials::error_text;
-use super::output::{AgentResult, message_event};
-
-/// The fields of a tool's input that say best what a call does, the most telling first.
-const DETAIL_FIELDS: [&str; 8] =
-    ["command", "file_path", "notebook_path", "pattern", "url", "query", "description", "skill"];
+use super::denials::result_text;
+use super::output::{AgentResult, message_event, tool_output_event};
+use crate::tool::main_argument;
 
 /// Reads one line. `workspace` is removed from the start of paths, and a `result` line is stored in `result`.
 pub fn read(line: Value, workspace: &str, result: &mut Option<AgentResult>) -> Vec<Event> {
@@ -17,7 +14,17 @@ pub fn read(line: Value, workspace: &str, result: &mut Option<AgentResult>) -> V
     match (line["type"].as_str(), line["subtype"].as_str()) {
         (Some(role @ ("assistant" | "user")), _) => {
             let blocks = line["message"]["content"].as_array().into_iter().flatten();
-            blocks.filter_map(|block| read_block(block, role, workspace)).collect()
+            let has_run_a_command = line["tool_use_result"]["stdout"].is_string();
+            let mut events = Vec::new();
+            for block in blocks {
+                events.extend(read_block(block, role, workspace));
+                if block["type"] == "tool_result"
+                    && (has_run_a_command || block["is_error"] == true)
+                {
+                    events.extend(tool_output_event(result_text(block)));
+                }
+            }
+            events
         }
         (Some("system"), Some("init")) => {
             let version = text("claude_code_version");
@@ -51,13 +58,12 @@ fn read_block(block: &Value, role: &str, workspace: &str) -> Option<Event> {
     match block["type"].as_str()? {
         "text" if role == "assistant" => message_event(block["text"].as_str()?),
         "tool_use" => {
-            let detail =
-                DETAIL_FIELDS.iter().find_map(|field| block["input"][field].as_str()).unwrap_or("");
+            let detail = main_argument(&block["input"]);
             let detail = excerpt(detail.strip_prefix(workspace).unwrap_or(detail), 200);
             Some(Event::Tool { name: excerpt(block["name"].as_str()?, 60), detail })
         }
         "tool_result" if block["is_error"] == true => {
-            let text = error_text(block);
+            let text = result_text(block);
             // This is what Claude Code tells its model after an interrupt.
             if text.starts_with("The user doesn't want to proceed") {
                 return None;

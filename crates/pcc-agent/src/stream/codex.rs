@@ -4,10 +4,18 @@ use pcc_core::Event;
 use pcc_core::terminal::excerpt;
 use serde_json::Value;
 
-use super::output::{AgentResult, message_event};
+use super::output::{AgentResult, message_event, tool_output_event};
 
 /// Reads one line. The end of a turn is stored in `result`.
-pub fn read(line: &Value, result: &mut Option<AgentResult>) -> Option<Event> {
+pub fn read(line: &Value, result: &mut Option<AgentResult>) -> Vec<Event> {
+    let mut events = Vec::from_iter(main_event(line, result));
+    if line["type"] == "item.completed" {
+        events.extend(line["item"]["aggregated_output"].as_str().and_then(tool_output_event));
+    }
+    events
+}
+
+fn main_event(line: &Value, result: &mut Option<AgentResult>) -> Option<Event> {
     let item = &line["item"];
     let shorten = |text: &Value| Some(excerpt(text.as_str()?, 200));
     match (line["type"].as_str()?, item["type"].as_str().unwrap_or_default()) {

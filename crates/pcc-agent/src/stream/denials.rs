@@ -73,7 +73,7 @@ impl Denials {
             self.has_run_a_command |= tool == SHELL_TOOL;
             return;
         }
-        let text = error_text(block);
+        let text = result_text(block);
         // git-pcc's own hook denies an edit to what another session has claimed, and that is no fault.
         let is_a_claim = text.starts_with("git-pcc: ") || text.contains("hook error: git-pcc: ");
         if is_a_claim || self.failures.len() >= MAX_CALLS {
@@ -127,7 +127,7 @@ impl Denials {
 }
 
 /// Returns the text of a tool's result, without the tags around an error.
-pub fn error_text(block: &Value) -> &str {
+pub fn result_text(block: &Value) -> &str {
     let content = &block["content"];
     let text = content.as_str().or_else(|| content[0]["text"].as_str()).unwrap_or("");
     text.trim_start_matches("<tool_use_error>").trim_end_matches("</tool_use_error>")

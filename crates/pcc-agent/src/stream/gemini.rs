@@ -4,7 +4,7 @@ use pcc_core::Event;
 use pcc_core::terminal::excerpt;
 use serde_json::Value;
 
-use super::output::{AgentResult, MAX_MESSAGE_CHARS, message_event};
+use super::output::{AgentResult, MAX_MESSAGE_CHARS, message_event, tool_output_event};
 
 /// Reads one line. The agent's messages come in small pieces, which are collected in `pending_message` until something
 /// else happens. The last line is stored in `result`.
@@ -35,6 +35,7 @@ pub fn read(
         "tool_result" if line["status"] == "error" => {
             Some(Event::ToolFailed { text: shorten(&line["error"]["message"]) })
         }
+        "tool_result" => line["output"].as_str().and_then(tool_output_event),
         "error" => Some(Event::Warning { text: shorten(&line["message"]) }),
         "result" => {
             let is_done = line["status"] == "success";

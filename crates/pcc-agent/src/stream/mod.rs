@@ -8,19 +8,21 @@ mod denials;
 mod gemini;
 mod liveness;
 mod output;
+mod turns;
 
 use pcc_core::terminal::excerpt;
 use pcc_core::{Event, Interruption, Outcome, decode};
 use serde_json::Value;
 use tokio::sync::watch;
 
-use crate::Agent;
+use crate::{Agent, question};
 use api_errors::ApiErrors;
 use denials::Denials;
 pub use liveness::Liveness;
 use liveness::LivenessTracker;
 pub use output::AgentResult;
 pub(crate) use output::MAX_MESSAGE_CHARS;
+pub use turns::{Background, Turns};
 
 /// Reads the output of one agent, line by line.
 #[derive(Default)]
@@ -36,12 +38,9 @@ pub struct OutputReader {
     api_errors: ApiErrors,
     liveness_tracker: LivenessTracker,
     liveness: watch::Sender<Liveness>,
-    /// Whether the last turn has its result, and no other has begun.
-    is_between_turns: bool,
-    /// Whether there are background tasks, and all of them are shell commands.
-    has_only_background_commands: bool,
-    /// Publishes whether Claude Code stays only for commands in the background.
-    is_waiting_for_background: watch::Sender<bool>,
+    turns: watch::Sender<Turns>,
+    /// What the agent has asked with a tool since the user last spoke.
+    pub question: Option<String>,
 }
 
 impl OutputReader {
@@ -55,7 +54,7 @@ impl OutputReader {
             return vec![Event::Stderr { text: excerpt(line, 500) + "\n" }];
         };
         match self.agent {
-            Agent::Codex => codex::read(&event, &mut self.last_result).into_iter().collect(),
+            Agent::Codex => codex::read(&event, &mut self.last_result),
             Agent::Gemini => gemini::read(&event, &mut self.pending_message, &mut self.last_result),
             _ => {
                 self.track_claude_state(&event);
@@ -66,10 +65,9 @@ impl OutputReader {
         }
     }
 
-    /// Returns a channel whose value is true while Claude Code has given its answer, and stays only for commands in the
-    /// background.
-    pub fn watch_waiting_for_background(&self) -> watch::Receiver<bool> {
-        self.is_waiting_for_background.subscribe()
+    /// Returns a channel with the state of Claude Code's conversation.
+    pub fn watch_turns(&self) -> watch::Receiver<Turns> {
+        self.turns.subscribe()
     }
 
     /// Returns a channel whose value changes with each sign of life from Claude Code.
@@ -92,34 +90,26 @@ impl OutputReader {
         self.denials.denied_edit()
     }
 
-    /// Follows Claude Code's turns, background tasks and denied tool calls.
+    /// Follows Claude Code's turns, questions and denied tool calls.
     fn track_claude_state(&mut self, event: &Value) {
+        self.turns.send_modify(|turns| turns.record(event));
+        if event["isReplay"] == true {
+            self.question = None;
+        }
         match (event["type"].as_str(), event["subtype"].as_str()) {
             (Some("assistant" | "user"), _) => {
-                self.is_between_turns = false;
                 for block in event["message"]["content"].as_array().into_iter().flatten() {
                     self.denials.record_block(block);
+                    let tool = block["name"].as_str().unwrap_or_default();
+                    if let Some(asked) = question::in_tool_call(tool, &block["input"]) {
+                        self.question = Some(asked);
+                    }
                 }
             }
-            (Some("system"), Some("init")) => {
-                self.is_between_turns = false;
-                self.denials.record_available_tools(&event["tools"]);
-            }
-            (Some("system"), Some("background_tasks_changed")) => {
-                self.has_only_background_commands =
-                    event["tasks"].as_array().is_some_and(|tasks| {
-                        !tasks.is_empty()
-                            && tasks.iter().all(|task| task["task_type"] == "local_bash")
-                    });
-            }
-            (Some("result"), _) => {
-                self.is_between_turns = true;
-                self.denials.record_denials(&event["permission_denials"]);
-            }
+            (Some("system"), Some("init")) => self.denials.record_available_tools(&event["tools"]),
+            (Some("result"), _) => self.denials.record_denials(&event["permission_denials"]),
             _ => {}
         }
-        self.is_waiting_for_background
-            .send_replace(self.is_between_turns && self.has_only_background_commands);
     }
 }
 

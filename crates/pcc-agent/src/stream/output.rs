@@ -6,11 +6,23 @@ use serde_json::Value;
 
 /// How many characters of one message of the agent are kept.
 pub const MAX_MESSAGE_CHARS: usize = 16 * 1024;
+/// How many bytes of the end of one command's output are kept.
+const MAX_TOOL_OUTPUT_BYTES: usize = 16 * 1024;
 
 /// Returns the event for something that the agent said, unless that is blank.
 pub fn message_event(text: &str) -> Option<Event> {
     let text: String = text.trim().chars().take(MAX_MESSAGE_CHARS).collect();
     if text.is_empty() { None } else { Some(Event::Said { text }) }
+}
+
+/// Returns the event with the end of what a command has printed, unless that is blank.
+pub fn tool_output_event(text: &str) -> Option<Event> {
+    let text = text.trim_end();
+    match text.ceil_char_boundary(text.len().saturating_sub(MAX_TOOL_OUTPUT_BYTES)) {
+        _ if text.is_empty() => None,
+        0 => Some(Event::ToolOutput { text: text.to_owned() }),
+        start => Some(Event::ToolOutput { text: format!("…{}", &text[start..]) }),
+    }
 }
 
 /// Claude Code's `result` event, or another agent's ending in the same terms.

@@ -82,3 +82,11 @@ pub(crate) fn c_quoted_line(path: &Path) -> Vec<u8> {
     line.extend(b"\"\n");
     line
 }
+
+/// Reads a path as git prints it for people, which is in quotes and with escapes if it has unusual characters.
+pub fn unquote_path(printed: &str) -> String {
+    match gix_quote::ansi_c::undo(printed.into()) {
+        Ok((path, _)) => path.to_string(),
+        Err(_) => printed.to_owned(),
+    }
+}

@@ -16,6 +16,7 @@ pub(crate) use failure::{
 pub(crate) use format::{c_quoted_line, fields, parse_ids, read_text, split_once};
 pub use format::{
     is_listed_as_folder, lines, path_from_bytes, path_list, records, revision_range, short_name,
+    unquote_path,
 };
 
 /// The oldest version of git that git-pcc works with.

@@ -1,4 +1,4 @@
-//! The settings by which git colours and pages its output, inside a repository or outside any.
+//! The settings by which git colours and pages its output and chooses an editor, inside a repository or outside any.
 
 use std::path::Path;
 
@@ -37,13 +37,18 @@ impl DisplaySettings {
             Some(setting) if !is_true(setting) => {
                 env_var("GIT_PAGER").unwrap_or(setting.to_owned())
             }
-            _ => self.default_pager()?,
+            _ => self.variable("GIT_PAGER")?,
         };
         if pager.is_empty() || pager == "cat" { None } else { Some(pager) }
     }
 
-    fn default_pager(&self) -> Option<String> {
-        let args = ["var", "GIT_PAGER"];
+    /// Returns the shell line with which git would edit a commit's message, or `None` if it knows of no editor.
+    pub fn editor(&self) -> Option<String> {
+        self.variable("GIT_EDITOR")
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        let args = ["var", name];
         let command = match &self.repo {
             Some(repo) => repo.git(&args),
             None => GitCommand::new(git_outside_a_repository(), &args),

@@ -90,6 +90,9 @@ fn require_applicable(project: &Project, command: Command, task: &Task) -> Resul
         (Command::Retry | Command::Resume, _) if is_proposed && project.agent.is_some() => {
             refuse("is a proposal, which only the user can accept", "tell the user of it")
         }
+        (Command::Retry, Stage::ToApprove) => {
+            refuse("waits for your review", &format!("see `git pcc review {name}`"))
+        }
         (Command::Retry, Stage::Ready) => refuse(
             "is ready",
             &format!("give it more to do with `git pcc sandbox resume {name} --prompt TEXT`"),
@@ -121,6 +124,7 @@ impl Editor<'_> {
         let stage = match task.stage().stop().map_or(task.stage(), |stop| &stop.retry_at) {
             Stage::Proposed => Stage::ToRun,
             Stage::Ready => Stage::ToCheck,
+            _ if task.has_new_instructions() => Stage::ToRun,
             stage => stage.clone(),
         };
         self.change(id, |progress| {
@@ -130,6 +134,10 @@ impl Editor<'_> {
             progress.restarts = 0;
             progress.repairs.count = 0;
             progress.repairs.last_run = None;
+            progress.question = None;
+            progress.following.repairs = 0;
+            progress.following.failed_jobs = None;
+            progress.following.silent_since = None;
         });
         self.move_to(id, stage, "is to be tried again");
     }
@@ -150,6 +158,7 @@ impl Editor<'_> {
         self.change(id, |progress| {
             *progress = Progress {
                 runs: std::mem::take(&mut progress.runs),
+                instructions: std::mem::take(&mut progress.instructions),
                 cost_usd: progress.cost_usd,
                 sandbox_cost_usd: progress.sandbox_cost_usd,
                 ..Progress::default()

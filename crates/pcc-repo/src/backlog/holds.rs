@@ -57,7 +57,8 @@ impl<'a> Holds<'a> {
                 }
             }
             let is_stuck = task.progress.is_paused || task.has_exhausted_its_delays();
-            if task.has_started() && !task.stage().has_landed() && !is_stuck {
+            let is_at_work = task.stage().is_under_way() && !task.stage().has_landed();
+            if task.has_started() && is_at_work && !is_stuck {
                 holds.under_way.push(task);
             }
         }
@@ -170,7 +171,7 @@ impl<'a> Holds<'a> {
         if attempts.iter().any(|attempt| attempt.stage().has_landed()) {
             return None;
         }
-        if let Some(open) = attempts.iter().find(|attempt| attempt.stage().is_open()) {
+        if let Some(open) = attempts.iter().find(|attempt| attempt.stage().is_under_way()) {
             return Some(Hold::Dependency(Some(open)));
         }
         match attempts.iter().find(|attempt| attempt.stage().has_passed()) {

@@ -5,6 +5,8 @@
 //! - `editor` is the only way to change those, and `stored` writes its changes to the journal.
 //! - [`results`] says how the end of a run, a check or a landing changes a task, and [`holds`] what keeps a task from
 //!   its next step. Like `editor`, they do no I/O, and are told the time.
+//! - [`instructions`] sends a task back to its agent with further words, and [`following`] acts on the state of its pull
+//!   request. They do no I/O either.
 //! - [`add`] stores new tasks, and [`commands`] cancels, retries, pauses and resumes them.
 //! - [`observe`] notices what has happened to the tasks' sessions by other means, with help from [`run_end`].
 //!   `rollbacks` notices landed work that has been taken off its target.
@@ -13,7 +15,9 @@
 pub mod add;
 pub mod commands;
 mod editor;
+pub mod following;
 pub mod holds;
+pub mod instructions;
 pub mod observe;
 pub mod results;
 mod rollbacks;
@@ -27,6 +31,8 @@ use std::collections::{BTreeMap, HashSet};
 use pcc_core::error::{Error, Result};
 use pcc_core::{Oid, RefName, RunId, SessionName, spelling};
 use serde::{Deserialize, Serialize};
+
+use crate::state::sessions::Session;
 
 pub use editor::Editor;
 pub use stored::StoredBacklog;
@@ -114,6 +120,11 @@ impl Backlog {
     /// Returns the newest task that has had a session of this name.
     pub fn with_session(&self, session: &SessionName) -> Option<&Task> {
         self.tasks().rfind(|task| task.session() == Some(session))
+    }
+
+    /// Returns the task whose session this is.
+    pub fn of_session(&self, session: &Session) -> Option<&Task> {
+        self.with_session(&session.name).filter(|task| task.has_session(session))
     }
 
     /// Returns the tasks that this one builds on and that have not landed, each as the list of its attempts. One that

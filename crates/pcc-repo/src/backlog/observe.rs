@@ -10,6 +10,7 @@ use pcc_core::{BranchName, Claim, Oid, SessionName};
 use super::results::{CheckEnd, FINISHED_UNCHECKED};
 use super::{Dependency, Editor, OutsideWait, Stage, Stop, Task, TaskId, rollbacks, run_end};
 use crate::coordination::claims;
+use crate::integration::approval;
 use crate::project::Project;
 use crate::state::merges::recorded::{self, Merge};
 use crate::state::work_state::{self, WorkState};
@@ -38,6 +39,7 @@ pub fn sessions(project: &Project, state: &RepoState, editor: &mut Editor) -> Re
         }
         count_follow_ups(project, &view, id, editor)?;
         follow_landing(project, state, &view, id, editor)?;
+        follow_approval(project, state, &view, id, editor)?;
     }
     if !gone.is_empty() {
         let merges = recorded::stored(project)?;
@@ -83,6 +85,7 @@ fn count_follow_ups(
             Some(check) => editor.end_check(id, CheckEnd::Failed(check)),
             None => {}
         }
+        editor.return_to_agent_if_instructed(id);
         // Nothing may go on by itself with what was only ever a session of a batch.
         let task = editor.task(id);
         match task.stage() {
@@ -112,10 +115,12 @@ fn follow_landing(
             let merge =
                 Merge::describe(project, state.sessions(), state.branches(), branch, landing)?;
             // Only a landing that the task was allowed to make is cleaned up after.
-            let stage =
-                if *task.stage() == Stage::ToLand { Stage::ToCleanUp } else { Stage::Landed };
+            let was_its_goal = *task.stage() == Stage::ToLand || task.follows_a_pull_request();
+            let stage = if was_its_goal { Stage::ToCleanUp } else { Stage::Landed };
             mark_as_landed(id, stage, merge.commit, editor);
         }
+        // The local target need not have what was merged on the forge.
+        (true, None, _) if task.progress.pull_request.is_some() => {}
         (true, None, _) if view.ahead_behind.unmerged > 0 && !view.ahead_behind.is_reverted => {
             let target = view.ahead_behind.target.as_ref();
             let target_tip = target.and_then(|target| state.branches().tip(target));
@@ -129,6 +134,23 @@ fn follow_landing(
             }
         }
         _ => {}
+    }
+    Ok(())
+}
+
+/// Notices that a task which waits for the user's approval has one that still holds.
+fn follow_approval(
+    project: &Project,
+    state: &RepoState,
+    view: &SessionView,
+    id: TaskId,
+    editor: &mut Editor,
+) -> Result<()> {
+    if *editor.task(id).stage() == Stage::ToApprove
+        && let Some(head) = &view.session.checkout.head
+        && approval::is_approved(project, state.branches(), view.session)?
+    {
+        editor.approve(id, head);
     }
     Ok(())
 }

@@ -3,7 +3,8 @@
 use jiff::{SignedDuration, Timestamp};
 use pcc_core::{CheckResult, Interruption, Oid, RunId, units};
 
-use super::{Delay, Editor, Pause, RedTarget, Stage, Stop, TaskId};
+use super::instructions::{Instruction, Source};
+use super::{Delay, Editor, Goal, Pause, RedTarget, Stage, Stop, TaskId};
 use crate::repairs::RepairHistory;
 
 /// How many times a task is continued after its agent has stalled or its sandbox has crashed.
@@ -29,6 +30,15 @@ pub enum StepEnd {
         is_accepted: bool,
     },
     Check(CheckEnd),
+    /// A second agent has read the work. `findings` has the words for its author, if there are any.
+    Review {
+        run: RunEnd,
+        findings: Option<String>,
+    },
+    /// Its work is not what the user has approved, so it was neither landed nor pushed.
+    NotApproved,
+    /// Its branch has been rebased onto the base of its pull request, to this commit.
+    CaughtUp(Oid),
     Landing {
         end: LandingEnd,
         history: RepairHistory,
@@ -58,6 +68,8 @@ pub struct RunEnd {
     pub cost_usd: Option<f64>,
     pub sandbox_cost_usd: Option<f64>,
     pub warnings: Vec<String>,
+    /// The user's messages that did not reach its agent.
+    pub undelivered_messages: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -117,12 +129,24 @@ fn backoff(first_seconds: i64, max_seconds: i64, count: u32) -> SignedDuration {
 impl Editor<'_> {
     /// Records the end of the step that a task was taking.
     pub fn end_step(&mut self, id: TaskId, end: StepEnd) {
+        self.apply_end(id, end);
+        self.return_to_agent_if_instructed(id);
+    }
+
+    fn apply_end(&mut self, id: TaskId, end: StepEnd) {
         self.change(id, |progress| {
             progress.step = None;
             progress.is_orphaned = false;
         });
-        if let StepEnd::Run(run) | StepEnd::Repair { run, .. } = &end {
-            self.count_run(id, run);
+        match &end {
+            StepEnd::Run(run) | StepEnd::Repair { run, .. } => self.count_run(id, run),
+            StepEnd::Review { run, .. } => self.count_cost(id, run),
+            _ => {}
+        }
+        if let StepEnd::Run(run) = &end
+            && matches!(run.ending, RunEnding::Finished | RunEnding::Question(_))
+        {
+            self.forget_given_instructions(id);
         }
         // A task that was cancelled meanwhile stays so, unless its work has reached the target.
         let has_landed = matches!(end, StepEnd::Landing { end: LandingEnd::Landed { .. }, .. });
@@ -137,13 +161,21 @@ impl Editor<'_> {
                 self.end_repair(id, run.ending, is_accepted);
             }
             StepEnd::Check(end) => self.end_check(id, end),
+            StepEnd::Review { run, findings } => self.end_review(id, run.ending, findings),
+            StepEnd::NotApproved => {
+                self.move_to(id, Stage::ToApprove, "has changed, and waits for your review");
+            }
+            StepEnd::CaughtUp(commit) => {
+                self.change(id, |progress| progress.commit = Some(commit));
+                self.move_to(id, Stage::ToCheck, "was rebased onto the base of its pull request");
+            }
             StepEnd::Landing { end, history } => {
                 self.change(id, |progress| progress.repairs = history);
                 self.end_landing(id, end);
             }
             StepEnd::Published(url) => {
                 self.change(id, |progress| progress.pull_request = Some(url.clone()));
-                self.move_to(id, Stage::Ready, &format!("has the pull request {url}"));
+                self.move_to(id, Stage::ToMerge, &format!("has the pull request {url}"));
             }
             StepEnd::CleanedUp => self.change(id, |progress| {
                 progress.stage = Stage::Landed;
@@ -159,7 +191,7 @@ impl Editor<'_> {
     }
 
     pub(super) fn count_run(&mut self, id: TaskId, run: &RunEnd) {
-        let now = self.now;
+        let is_of_a_batch = self.task(id).is_of_a_batch();
         self.change(id, |progress| {
             progress.runs.push(run.id.clone());
             progress.session_created_at = run.session_created_at.or(progress.session_created_at);
@@ -167,6 +199,20 @@ impl Editor<'_> {
             if let Some(paths) = &run.changed_paths {
                 progress.changed_paths.clone_from(paths);
             }
+            progress.question = None;
+            if !is_of_a_batch {
+                let texts = run.undelivered_messages.iter().cloned();
+                let messages = texts.map(|text| Instruction { source: Source::Message, text });
+                progress.instructions.extend(messages);
+            }
+        });
+        self.count_cost(id, run);
+        self.warn(id, &run.warnings);
+    }
+
+    fn count_cost(&mut self, id: TaskId, run: &RunEnd) {
+        let now = self.now;
+        self.change(id, |progress| {
             progress.cost_usd = units::total_cost([progress.cost_usd, run.cost_usd]);
             progress.sandbox_cost_usd =
                 units::total_cost([progress.sandbox_cost_usd, run.sandbox_cost_usd]);
@@ -174,7 +220,6 @@ impl Editor<'_> {
                 progress.last_answered_at = Some(now);
             }
         });
-        self.warn(id, &run.warnings);
     }
 
     /// Adds to what the user should know about a task's work.
@@ -215,6 +260,7 @@ impl Editor<'_> {
             }),
             RunEnding::Question(question) => {
                 self.need_user(id, format!("its agent asks: {question}"), stage);
+                self.change(id, |progress| progress.question = Some(question));
             }
             RunEnding::Interrupted => self.note(id, "was interrupted, and its work is kept"),
             RunEnding::Stopped => {
@@ -236,9 +282,15 @@ impl Editor<'_> {
 
     /// A repair that was not accepted goes back to the landing queue too, which decides what its agent is asked next.
     fn end_repair(&mut self, id: TaskId, ending: RunEnding, is_accepted: bool) {
+        // A landing checks the work itself, and a pull request does not.
+        let mut next_stage = Stage::ToLand;
+        if self.task(id).spec.goal == Goal::PullRequest {
+            next_stage = Stage::ToCheck;
+            self.change(id, |progress| progress.following.repairs += 1);
+        }
         match ending {
-            _ if is_accepted => self.move_to(id, Stage::ToLand, "was repaired by its agent"),
-            RunEnding::NotDelivered(reason) => self.need_user(id, reason, Stage::ToLand),
+            _ if is_accepted => self.move_to(id, next_stage, "was repaired by its agent"),
+            RunEnding::NotDelivered(reason) => self.need_user(id, reason, next_stage),
             RunEnding::Failed(reason) | RunEnding::Broken(reason) => {
                 self.change(id, |progress| progress.delay = None);
                 self.note(id, &format!("was not repaired: {reason}"));
@@ -247,8 +299,46 @@ impl Editor<'_> {
         }
     }
 
+    /// The reviewer reads a task's work only once, so its findings go back to the author at most once.
+    fn end_review(&mut self, id: TaskId, ending: RunEnding, findings: Option<String>) {
+        match ending {
+            RunEnding::Finished | RunEnding::Question(_) => {
+                self.change(id, |progress| progress.has_had_its_reviewer = true);
+                let found = if findings.is_some() { "has findings" } else { "found nothing" };
+                let note = format!("was read by the reviewer, who {found}");
+                self.move_to(id, self.task(id).stage_after_check(), &note);
+                if let Some(text) = findings {
+                    self.instruct(id, Instruction { source: Source::Reviewer, text });
+                }
+            }
+            RunEnding::Interrupted | RunEnding::Stopped => {}
+            RunEnding::Api { interruption, retry_at, detail } => {
+                self.wait_for_api(id, interruption, retry_at, detail);
+            }
+            RunEnding::Trouble(reason) => self.meet_trouble(id, reason),
+            RunEnding::Broken(reason)
+            | RunEnding::Failed(reason)
+            | RunEnding::NotDelivered(reason) => {
+                self.need_user(id, format!("its reviewer failed: {reason}"), Stage::ToReview);
+            }
+        }
+    }
+
+    /// Lets a task go on whose work the user has approved at this commit.
+    pub fn approve(&mut self, id: TaskId, commit: &Oid) {
+        let task = self.task(id);
+        if *task.stage() != Stage::ToApprove {
+            return;
+        }
+        let is_checked = task.progress.commit.as_ref() == Some(commit) || task.spec.goal.lands();
+        let stage = if is_checked { task.spec.goal.last_stage() } else { Stage::ToCheck };
+        self.change(id, |progress| progress.commit = Some(commit.clone()));
+        self.move_to(id, stage, "is approved");
+    }
+
     pub(super) fn end_check(&mut self, id: TaskId, end: CheckEnd) {
         let task = self.task(id);
+        let next_stage = task.stage_after_check();
         let goal = task.spec.goal;
         let may_retry = task.is_for_an_agent() && task.progress.retries_used < task.max_retries();
         let result = match &end {
@@ -263,11 +353,9 @@ impl Editor<'_> {
             format!("the check `{command}` {problem}: {}", detail.as_deref().unwrap_or_default())
         };
         match end {
-            CheckEnd::Passed(None) => {
-                self.move_to(id, goal.stage_after_check(), FINISHED_UNCHECKED)
-            }
+            CheckEnd::Passed(None) => self.move_to(id, next_stage, FINISHED_UNCHECKED),
             CheckEnd::Passed(Some(_)) => {
-                self.move_to(id, goal.stage_after_check(), "passed its check");
+                self.move_to(id, next_stage, "passed its check");
             }
             CheckEnd::Failed(result) if may_retry => {
                 self.change(id, |progress| progress.retries_used += 1);
@@ -282,7 +370,7 @@ impl Editor<'_> {
             // The landing checks it again, on the target as that is by then.
             CheckEnd::BaseIsRed(result) if goal.lands() => {
                 let problem = "fails without its work too";
-                self.move_to(id, Stage::ToLand, &describe(&result, problem));
+                self.move_to(id, next_stage, &describe(&result, problem));
             }
             CheckEnd::BaseIsRed(result) => {
                 self.need_user(id, describe(&result, "fails without its work too"), Stage::ToCheck);
@@ -310,7 +398,13 @@ impl Editor<'_> {
                 });
             }
             LandingEnd::NeedsRepair { reason, .. } | LandingEnd::NeedsUser(reason) => {
-                self.need_user(id, reason, Stage::ToLand);
+                let is_published = self.task(id).progress.pull_request.is_some();
+                let retry_at = match self.task(id).spec.goal {
+                    Goal::PullRequest if is_published => Stage::ToMerge,
+                    Goal::PullRequest => Stage::ToPublish,
+                    _ => Stage::ToLand,
+                };
+                self.need_user(id, reason, retry_at);
             }
             LandingEnd::TargetRed(red) => {
                 let note = format!("waits for {} to pass `{}`", red.target.short(), red.command);
@@ -323,7 +417,7 @@ impl Editor<'_> {
         }
     }
 
-    fn need_user(&mut self, id: TaskId, reason: String, retry_at: Stage) {
+    pub(super) fn need_user(&mut self, id: TaskId, reason: String, retry_at: Stage) {
         let note = format!("needs you: {reason}");
         self.move_to(id, Stage::NeedsYou(Stop::new(reason, retry_at)), &note);
     }

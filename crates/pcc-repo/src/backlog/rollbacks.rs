@@ -54,8 +54,12 @@ pub fn follow(project: &Project, state: &RepoState, id: TaskId, editor: &mut Edi
     }
 }
 
-/// Whether `tip` has the work with which a task landed. It is `None` if git cannot tell, as when that commit is pruned.
+/// Whether `tip` has the work with which a task landed. It is `None` if git cannot tell, as when that commit is pruned,
+/// or when the work was merged on a forge, which a local branch may simply not have caught up with.
 pub fn is_work_in(project: &Project, task: &Task, tip: &Oid) -> Option<bool> {
+    if task.progress.pull_request.is_some() {
+        return None;
+    }
     let commit = task.progress.commit.as_ref()?;
     is_commit_in(&project.repo, commit, tip).or_log("cannot look for the work of a landed task")
 }

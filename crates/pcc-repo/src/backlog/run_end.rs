@@ -29,6 +29,7 @@ pub fn describe(project: &Project, session: Option<&Session>, run: &RunReport) -
         cost_usd: run.cost_usd,
         sandbox_cost_usd: run.sandbox_cost_usd,
         warnings: warnings_of(run),
+        undelivered_messages: run.undelivered_messages.clone(),
     })
 }
 

@@ -8,6 +8,8 @@ use pcc_core::claim::Target;
 use pcc_core::{CheckResult, Interruption, Oid, RefName, RunId, SessionName};
 use serde::{Deserialize, Serialize};
 
+use super::following::Following;
+use super::instructions::Instruction;
 use crate::repairs::{RepairHistory, RepairSubject};
 use crate::state::sessions::Session;
 
@@ -53,12 +55,22 @@ pub struct TaskSpec {
     /// How many ticked lines of that file had the same title, when the file last had this task as an open one.
     #[serde(default)]
     pub ticked_namesakes: usize,
+    /// The issue that it was made from, and that its landing or its pull request closes.
+    #[serde(default)]
+    pub issue: Option<IssueLink>,
     pub origin: Origin,
     pub goal: Goal,
     /// The rules that it was added with.
     pub own_rules: Rules,
     /// The rules that `work` was given for all tasks. Its own rules come first.
     pub shared_rules: Rules,
+}
+
+/// An issue on the repository's forge.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct IssueLink {
+    pub number: u64,
+    pub url: String,
 }
 
 /// What a task's run is given. A placeholder stands for each secret in it.
@@ -116,6 +128,10 @@ pub struct Rules {
     pub batch_budget: Option<Budget>,
     /// The most that all its runs may cost together, in dollars.
     pub max_cost_usd: Option<f64>,
+    /// Whether its work goes no further than its check until the user has approved it. `None` leaves that open.
+    pub needs_approval: Option<bool>,
+    /// Whether a second agent reads its work once it has passed. `None` leaves that open.
+    pub has_reviewer: Option<bool>,
 }
 
 /// A spending limit that several runs share.
@@ -168,12 +184,21 @@ pub struct Progress {
     /// How many times it was continued after a stall or a crash.
     pub restarts: u32,
     pub repairs: RepairHistory,
+    /// The question on which its agent's last run ended.
+    pub question: Option<String>,
+    /// What its agent is to be told, until a run has come to its end with that.
+    pub instructions: Vec<Instruction>,
+    /// How many of those its last run was given.
+    pub instructions_given: usize,
+    /// Whether a second agent has read its work.
+    pub has_had_its_reviewer: bool,
 
     /// The number of its landing in the operation log, until its session has been cleaned up.
     pub landing_operation: Option<u64>,
     /// Whether it had landed and its session was gone, when its work was taken off its target.
     pub is_rolled_back: bool,
     pub pull_request: Option<String>,
+    pub following: Following,
     /// What the user should know about its work.
     pub warnings: Vec<String>,
     /// The problem that `notify.command` has last been told of.
@@ -191,10 +216,16 @@ pub enum Stage {
     ToCheck,
     /// Its agent is to make the check pass.
     ToFix,
+    /// A second agent is to read its work.
+    ToReview,
+    /// It waits for the user to approve its work.
+    ToApprove,
     ToLand,
-    /// It could not land, for this reason, and its agent is to bring it together with its target.
+    /// It cannot be merged, for this reason, and is to be brought together with its target.
     ToRepair(String),
     ToPublish,
+    /// Its pull request is followed until that is merged.
+    ToMerge,
     Ready,
     /// It has landed, and its session is still to be removed.
     ToCleanUp,
@@ -217,7 +248,10 @@ pub struct Stop {
 pub enum Step {
     Run,
     Check,
+    Review,
     Land,
+    /// Its pull request is being brought up to date with its base.
+    CatchUp,
     /// The subject is known once the repair's run is about to start.
     Repair(Option<RepairSubject>),
     Publish,
@@ -248,8 +282,8 @@ impl Goal {
         matches!(self, Self::Land | Self::LandAndPush)
     }
 
-    /// Returns the stage of a task whose work has passed its check.
-    pub fn stage_after_check(self) -> Stage {
+    /// Returns the stage of a task whose work has passed its check and any review.
+    pub fn last_stage(self) -> Stage {
         match self {
             Self::Ready => Stage::Ready,
             Self::PullRequest => Stage::ToPublish,
@@ -268,21 +302,27 @@ impl Stage {
     /// Whether a step is left that needs nothing from the user.
     pub fn is_open(&self) -> bool {
         use Stage::*;
-        matches!(self, ToRun | ToCheck | ToFix | ToLand | ToRepair(_) | ToPublish | ToCleanUp)
+        self.needs_an_agent() || matches!(self, ToCheck | ToLand | ToPublish | ToMerge | ToCleanUp)
     }
 
-    /// Whether the next step is a run of its agent.
+    /// Whether the next step is a run of an agent.
     pub fn needs_an_agent(&self) -> bool {
-        matches!(self, Self::ToRun | Self::ToFix | Self::ToRepair(_))
+        matches!(self, Self::ToRun | Self::ToFix | Self::ToReview | Self::ToRepair(_))
     }
 
     pub fn has_landed(&self) -> bool {
         matches!(self, Self::ToCleanUp | Self::Landed)
     }
 
+    /// Whether its work may still change before anyone outside has seen it. That of a pull request may wait for days.
+    pub fn is_under_way(&self) -> bool {
+        self.is_open() && *self != Self::ToMerge
+    }
+
     /// Whether its agent has finished, and its work has passed its check.
     pub fn has_passed(&self) -> bool {
-        matches!(self, Self::ToLand | Self::ToPublish | Self::Ready) || self.has_landed()
+        matches!(self, Self::ToLand | Self::ToPublish | Self::ToMerge | Self::Ready)
+            || self.has_landed()
     }
 
     /// Whether nothing is left to do or to decide.
@@ -339,6 +379,33 @@ impl Task {
 
     pub fn has_exhausted_its_delays(&self) -> bool {
         self.progress.delay.as_ref().is_some_and(Delay::is_exhausted)
+    }
+
+    /// Returns the question that its agent waits for the user to answer.
+    pub fn question(&self) -> Option<&str> {
+        match self.stage() {
+            Stage::NeedsYou(_) => self.progress.question.as_deref(),
+            _ => None,
+        }
+    }
+
+    pub fn needs_approval(&self) -> bool {
+        self.spec.own_rules.needs_approval.or(self.spec.shared_rules.needs_approval) == Some(true)
+    }
+
+    /// Returns its next stage once its work has passed its check.
+    pub fn stage_after_check(&self) -> Stage {
+        let has_reviewer = self.spec.own_rules.has_reviewer.or(self.spec.shared_rules.has_reviewer);
+        if has_reviewer == Some(true)
+            && self.is_for_an_agent()
+            && !self.progress.has_had_its_reviewer
+        {
+            Stage::ToReview
+        } else if self.needs_approval() {
+            Stage::ToApprove
+        } else {
+            self.spec.goal.last_stage()
+        }
     }
 
     /// Returns how many times a failed check goes back to its agent.

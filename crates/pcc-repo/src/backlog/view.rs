@@ -46,6 +46,12 @@ pub struct Row {
     pub name: SessionName,
     pub state: State,
     pub reason: Option<String>,
+    /// What its agent waits for the user to answer.
+    #[serde(default)]
+    pub question: Option<String>,
+    /// Whether all that it waits for is the user's approval.
+    #[serde(default)]
+    pub awaits_review: bool,
     /// The session that it has, or had until it landed.
     pub session: Option<SessionName>,
     /// How many times its agent has run.
@@ -65,6 +71,9 @@ pub struct Row {
     /// When it will be tried again.
     pub retry_at: Option<Timestamp>,
     pub pull_request: Option<String>,
+    /// The address of the issue that it was made from.
+    #[serde(default)]
+    pub issue: Option<String>,
     pub warnings: Vec<String>,
     /// The command with which the user can help it on.
     pub next_command: Option<String>,
@@ -229,8 +238,11 @@ impl View {
     }
 
     pub fn details(&self, name: &str) -> Result<Details> {
-        let task = self.backlog.find(name)?;
-        Ok(Details {
+        Ok(self.details_of(self.backlog.find(name)?))
+    }
+
+    pub fn details_of(&self, task: &Task) -> Details {
+        Details {
             row: Rows::new(&self.backlog, &self.live_owners, self.now).row(task),
             prompt: match &task.spec.work {
                 TaskWork::Prompt(prompt) => prompt.clone(),
@@ -239,7 +251,7 @@ impl View {
             check: task.progress.check.clone(),
             run_ids: task.progress.runs.clone(),
             history: task.history.clone(),
-        })
+        }
     }
 }
 
@@ -263,6 +275,9 @@ impl<'a> Rows<'a> {
             name: spec.name.clone(),
             state,
             reason,
+            question: task.question().map(str::to_owned),
+            awaits_review: *task.stage() == Stage::ToApprove,
+            issue: spec.issue.as_ref().map(|issue| issue.url.clone()),
             session: if progress.is_rolled_back { None } else { progress.session.clone() },
             runs: progress.runs.len(),
             commit: progress.commit.clone(),
@@ -317,6 +332,7 @@ impl<'a> Rows<'a> {
                 let url = progress.pull_request.as_ref();
                 return (State::Ready, url.map(|url| format!("its pull request is {url}")));
             }
+            (Stage::ToApprove, _) => return with(State::NeedsYou, "it waits for your review"),
             (Stage::ToCleanUp | Stage::Landed, _) => return (State::Landed, None),
             (Stage::NeedsYou(stop), _) => return with(State::NeedsYou, &stop.reason),
             (Stage::Failed(stop), _) => return with(State::Failed, &stop.reason),
@@ -340,6 +356,10 @@ impl<'a> Rows<'a> {
             (Some(Step::Run), _) => return (State::Running, None),
             (Some(Step::Repair(_)), _) => return with(State::Running, "its agent is repairing it"),
             (Some(Step::Check), _) => return (State::Checking, None),
+            (Some(Step::Review), _) => return with(State::Checking, "the reviewer is reading it"),
+            (Some(Step::CatchUp), _) => {
+                return with(State::Checking, "its pull request is being brought up to date");
+            }
             (Some(Step::Land | Step::CleanUp), _) => {
                 return with(State::Checking, "it is being landed");
             }
@@ -355,6 +375,7 @@ impl<'a> Rows<'a> {
             return (state, Some(reason));
         }
 
+        let on_the_forge;
         let next = match task.stage() {
             _ if !task.has_started() && self.live_owners.is_empty() => {
                 return with(State::Queued, "`git pcc work` starts it");
@@ -367,6 +388,13 @@ impl<'a> Rows<'a> {
             Stage::ToLand => "it is in the landing queue",
             Stage::ToRepair(_) => "its agent is to repair it",
             Stage::ToPublish => "its pull request is to be opened",
+            Stage::ToReview => "the reviewer is to read it",
+            Stage::ToMerge => {
+                let url = progress.pull_request.as_deref().unwrap_or("its pull request");
+                let waits_for = progress.following.waits_for.as_deref().unwrap_or("a merge");
+                on_the_forge = format!("{url} waits for {waits_for}");
+                &on_the_forge
+            }
             _ => "its agent is to go on",
         };
         let hint = if has_live_owner { "" } else { "; `git pcc work` goes on with it" };
@@ -399,7 +427,7 @@ pub fn describe_hold(task: &Task, hold: &Hold, now: Timestamp) -> (State, String
             let problem = match other.stage() {
                 _ if other.progress.is_rolled_back => "is no longer on its target",
                 Stage::Ready => "has not landed",
-                Stage::NeedsYou(_) | Stage::Proposed => "needs you",
+                Stage::NeedsYou(_) | Stage::Proposed | Stage::ToApprove => "needs you",
                 Stage::Cancelled(_) => "was cancelled",
                 Stage::Failed(_) => "did not succeed",
                 _ => return (in_turn, format!("it comes after {name}")),
@@ -420,11 +448,16 @@ fn next_command(task: &Task, state: State) -> Option<String> {
         Stage::Proposed => format!("git pcc task resume {name}"),
         _ if task.progress.is_paused => format!("git pcc task resume {name}"),
         Stage::NeedsYou(_) if task.progress.is_rolled_back => format!("git pcc task retry {name}"),
+        Stage::ToApprove => format!("git pcc review {session}"),
+        _ if task.question().is_some() => format!("git pcc answer {session} TEXT"),
+        Stage::NeedsYou(stop) if *stop.retry_at == Stage::ToReview => {
+            format!("git pcc task retry {name}")
+        }
         Stage::NeedsYou(stop) if stop.retry_at.needs_an_agent() && task.is_for_an_agent() => {
             format!("git pcc sandbox resume {session} --prompt TEXT")
         }
         Stage::NeedsYou(stop) if *stop.retry_at == Stage::ToLand => {
-            format!("git pcc diff {session}")
+            format!("git pcc review {session}")
         }
         _ if state.needs_the_user() => format!("git pcc task retry {name}"),
         Stage::Ready if task.progress.pull_request.is_none() => format!("git pcc land {session}"),

@@ -1,5 +1,6 @@
 //! Brings the work of sessions together: rebases, conflicts, and what must be looked at before work is published.
 
+pub mod approval;
 pub mod changed_tests;
 pub mod commit_messages;
 pub mod conflicts;

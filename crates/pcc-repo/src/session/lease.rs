@@ -19,6 +19,7 @@ impl WorktreeLease {
     /// Takes the lease for this process. The lock must have been held since the worktree was found to be free.
     pub fn take(project: &Project, worktree_id: &str, _: &Transaction) -> Result<Self> {
         let agent = AgentRecord {
+            question: None,
             worktree: worktree_id.to_owned(),
             activity: Activity::Idle,
             process: None,

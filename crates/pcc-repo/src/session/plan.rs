@@ -358,6 +358,7 @@ impl SessionPlan {
         };
 
         let new_meta = || SessionMeta {
+            closes_issue: None,
             name: name.clone(),
             created_by: created_by_if_unknown,
             target: target.clone(),

@@ -12,6 +12,7 @@ use pcc_core::{Activity, StoredPath};
 use pcc_git::WorktreePaths;
 use pcc_store::{AgentRecord, Heartbeat};
 
+use super::run_folder::RunFolder;
 use super::runs::{self, FoundRun, State};
 use super::sessions::Session;
 use crate::project::Project;
@@ -61,6 +62,7 @@ fn load_heartbeats(project: &Project) -> Vec<Heartbeat> {
                 liveness_process: None,
                 conversation: Some(running.conversation.clone()),
                 transcript: Some(StoredPath(running.transcript)),
+                question: None,
             };
             // This process has resumed the conversation of any earlier one that has ended.
             heartbeats.retain(|earlier| earlier.key != running.conversation || is_alive(earlier));
@@ -101,6 +103,18 @@ impl LiveAgents {
             if is_alive(heartbeat) { heartbeat.agent.activity } else { Activity::Ended }
         };
         self.heartbeats(session).map(activity_of).max()
+    }
+
+    /// Returns what an agent at a terminal waits for the user to answer, whether it is local or in a sandbox.
+    pub fn question(&self, project: &Project, session: &Session) -> Option<String> {
+        if let Some(run) = self.unfinished_run(session)
+            && run.state == State::Running
+        {
+            let folder = RunFolder::of(&project.state, &run.report.id);
+            return folder.question().load().ok().flatten().flatten();
+        }
+        let mut agents = self.live_heartbeats(session).map(|heartbeat| &heartbeat.agent);
+        agents.find(|agent| agent.activity == Activity::NeedsYou)?.question.clone()
     }
 
     /// Returns the session's run that is in progress, or else one whose work has not been collected.

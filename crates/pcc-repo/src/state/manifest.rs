@@ -65,6 +65,11 @@ impl Manifest {
         if self.report.repair { self.target.as_ref().map(|(_, tip)| tip) } else { None }
     }
 
+    /// Whether the program is an unattended Claude Code whose stdin a supervisor holds, so that the user can write to it.
+    pub fn takes_messages(&self) -> bool {
+        self.conversation.is_some() && !self.is_attended && !self.report.walk_away
+    }
+
     /// The commits that were given to the sandbox, with the start commit first.
     pub fn given_commits(&self) -> Vec<Oid> {
         let branches = self.target.iter().chain(&self.upstream).map(|(_, tip)| tip);

@@ -8,6 +8,7 @@ pub mod manifest;
 pub mod merges;
 pub mod own_check;
 pub mod own_work;
+pub mod prompts;
 pub mod pull_requests;
 mod repo_state;
 pub mod run_folder;

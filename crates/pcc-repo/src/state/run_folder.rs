@@ -217,6 +217,11 @@ impl RunFolder {
         self.json_file("cost.json")
     }
 
+    /// What an agent at the user's terminal waits for them to answer, if anything.
+    pub fn question(&self) -> JsonFile<'_, Option<String>> {
+        self.json_file("question.json")
+    }
+
     /// The report as it stood when the program ended.
     pub fn ending(&self) -> JsonFile<'_, RunReport> {
         self.json_file("ending.json")

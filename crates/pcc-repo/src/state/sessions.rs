@@ -46,6 +46,11 @@ impl Session {
         self.meta.as_ref()?.attempt_of.as_ref()
     }
 
+    /// Returns the number of the issue that its work closes.
+    pub fn closes_issue(&self) -> Option<u64> {
+        self.meta.as_ref()?.closes_issue
+    }
+
     /// Returns the repository with which to run git in it, which distrusts its files if a sandbox may have written them.
     pub fn repo(&self, project: &Project) -> Repo {
         project.repo.for_worktree(self.is_sandboxed())

@@ -57,6 +57,17 @@ pub fn failed_run<'a>(
     if is_taken_further(project, session, left_at) { None } else { Some(run) }
 }
 
+/// Returns the question on which a session's last run ended, unless someone has taken the work further by hand.
+pub fn open_question<'a>(
+    project: &Project,
+    session: &Session,
+    run: &'a RunReport,
+) -> Option<&'a str> {
+    let question = run.question.as_deref()?;
+    let left_at = run.end_commit.as_ref().unwrap_or(&run.start_commit);
+    if is_taken_further(project, session, left_at) { None } else { Some(question) }
+}
+
 /// Whether the user, or an agent of theirs in the worktree, has committed since the session was at this commit.
 pub fn is_taken_further(project: &Project, session: &Session, commit: &Oid) -> bool {
     new_work_since(project, session, commit).on_the_host

@@ -201,6 +201,7 @@ impl EntryUndo<'_> {
 
         self.transaction.replace_session(git_dir, |saved_meta| {
             let mut meta = saved_meta.unwrap_or_else(|| SessionMeta {
+                closes_issue: None,
                 attempt_of: None,
                 fork_points: Vec::new(),
                 first_run_at: None,

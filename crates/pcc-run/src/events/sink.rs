@@ -121,7 +121,12 @@ impl EventSink {
         if !matches!(entry.event, Event::Sending { .. }) {
             state.log.write(&entry);
         }
-        if !(self.has_exact_stdout && matches!(entry.event, Event::Stdout { .. })) {
+        let is_only_logged = match entry.event {
+            Event::Stdout { .. } => self.has_exact_stdout,
+            Event::ToolOutput { .. } => true,
+            _ => false,
+        };
+        if !is_only_logged {
             state.show(WatcherItem::Entry(entry), backlog_slot);
         }
     }

@@ -2,6 +2,7 @@
 //! before the next destroys anything, so `cleanup` can take over at any point.
 
 mod deliver;
+mod messages;
 mod set_aside;
 
 use std::fs;
@@ -62,9 +63,10 @@ impl Run {
     pub(crate) async fn finish(
         &self,
         live: Option<LiveSandbox>,
-        report: RunReport,
+        mut report: RunReport,
         events: &EventSink,
     ) -> Result<RunReport> {
+        report.undelivered_messages = self.close_mailbox();
         let mut report = self.without_secrets(report);
         // On a full disk this fails, and the work may still fit.
         self.folder.ending().save(&report).or_log("cannot record how a run ended");
@@ -86,6 +88,7 @@ impl Run {
             tokio::join!(release, self.deliver_or_report_failure(imported, report));
         let report = self.without_secrets(report);
         self.record(&report, events).await;
+        self.tell_of_undelivered_messages(&report).await;
 
         // `cleanup` finds a local sandbox by the run's folder. A remote one has a record of its own.
         let is_folder_needed = report.outcome == Outcome::ImportFailed
@@ -107,6 +110,9 @@ impl Run {
             detail: self.redactor.redact_record(&report.detail).unwrap_or_default(),
             hint: self.redactor.redact_record(&report.hint).unwrap_or_default(),
             question: self.redactor.redact_record(&report.question).unwrap_or_default(),
+            closing_words: self.redactor.redact_record(&report.closing_words).unwrap_or_default(),
+            undelivered_messages: (self.redactor.redact_record(&report.undelivered_messages))
+                .unwrap_or_default(),
             commits: self.redactor.redact_record(&report.commits).unwrap_or_default(),
             flagged: self.redactor.redact_record(&report.flagged).unwrap_or_default(),
             kept: self.redactor.redact_record(&report.kept).unwrap_or_default(),

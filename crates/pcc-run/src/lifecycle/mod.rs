@@ -3,6 +3,7 @@
 
 mod launch;
 mod provider_fallback;
+mod read_only;
 mod walk_away;
 
 use std::sync::Arc;
@@ -23,6 +24,7 @@ use crate::run::Run;
 use provider_fallback::ProviderFallback;
 
 pub use launch::launch;
+pub use read_only::run_reviewer;
 
 /// What a sandbox is created for. The methods are called in this order, and again for each provider that is tried.
 pub(crate) trait Workload {

@@ -22,7 +22,7 @@ use crate::prepare::Prepared;
 use crate::prepare::program::program;
 use crate::provision::ProvisionedSandbox;
 use crate::run::Run;
-use crate::supervise::{Ending, reported_cost};
+use crate::supervise::{Ending, record_closing_words, reported_cost};
 
 const STOP_POLL_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -99,6 +99,7 @@ impl Run {
         if let (Some(reader), Some(live)) = (&reader, &live) {
             self.fail_if_edits_were_denied(&mut report, reader, &live.channel).await;
         }
+        record_closing_words(&mut report, reader.as_ref(), events);
         report.cost_usd = reader
             .and_then(|reader| reported_cost(&reader, job.earlier_cost))
             .map(units::round_cost);

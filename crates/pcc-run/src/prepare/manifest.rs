@@ -163,6 +163,8 @@ impl Prepared {
             interruption: None,
             retry_at: None,
             question: None,
+            closing_words: None,
+            undelivered_messages: Vec::new(),
             template: resolved.template.as_ref().map(|template| template.name.clone()),
             setup: None,
             secrets: self.secret_sources(provider),

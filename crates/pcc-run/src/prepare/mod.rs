@@ -233,7 +233,7 @@ fn merge_service(
         request.repair.as_ref().map(|repair| repair.resolved_files.clone()).unwrap_or_default();
     let is_structural = project.settings.value(None, config::MERGE_STRUCTURAL)?;
     let has_a_use = is_structural || !resolved_files.is_empty();
-    if !has_a_use || request.task.is_check() || request.walks_away {
+    if !has_a_use || !request.keeps_its_work() || request.walks_away {
         return Ok(None);
     }
     let mut commits = vec![plan.start.clone()];

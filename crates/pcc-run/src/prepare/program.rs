@@ -59,7 +59,7 @@ pub fn program(run: &Run, prepared: &Prepared, extra_env: &[(String, String)]) -
         _ => ModelEndpoint { base_url: gateway.base_url(), env: gateway.model_environment() },
     };
     env.extend(model.env.into_iter().map(|(name, value)| (name.into(), value.into())));
-    if !request.task.is_check() {
+    if request.keeps_its_work() {
         env.push(("PCC_SESSION".into(), run.manifest.report.name.as_str().into()));
     }
 
@@ -73,6 +73,9 @@ pub fn program(run: &Run, prepared: &Prepared, extra_env: &[(String, String)]) -
             let task_name = request.task_name.as_ref().unwrap_or(&run.manifest.report.name);
             env.push(("PCC_TASK".into(), task_name.as_str().into()));
             env.push(("PCC_RUN_REASON".into(), reason.name().into()));
+            if request.is_a_reviewer {
+                env.push(("PCC_REVIEWER".into(), "1".into()));
+            }
             agent_argv(run, prepared, &model.base_url)
         }
         Task::Command(argv) => argv.clone(),
@@ -108,6 +111,7 @@ fn agent_argv(run: &Run, prepared: &Prepared, base_url: &str) -> Vec<OsString> {
             _ => None,
         },
         streams_responses: request.stall_timeout.is_some(),
+        takes_messages: run.manifest.takes_messages(),
         telemetry_url: telemetry_url.as_deref(),
         base_url,
         agent_rpc: gateway.agent_rpc_port.map(|port| (&*run.layout.guest, port)),

@@ -32,7 +32,7 @@ impl Run {
         channel: &Channel,
         prepared: &Prepared,
     ) -> Result<()> {
-        if prepared.request.task.is_check() {
+        if !prepared.request.keeps_its_work() {
             return Ok(());
         }
         let mut sections = String::new();

@@ -102,7 +102,7 @@ impl Run {
             sandbox = provision => sandbox,
         }?;
 
-        if !prepared.request.dry_run {
+        if !prepared.request.dry_run && !prepared.request.is_a_reviewer {
             if self.manifest.conversation.is_some() {
                 self.save_options(&prepared.request.options)?;
             }
@@ -152,7 +152,7 @@ impl Run {
         }
 
         let fingerprint =
-            if prepared.request.task.is_check() { None } else { self.fingerprint(&channel).await };
+            if prepared.request.keeps_its_work() { self.fingerprint(&channel).await } else { None };
         Ok(ProvisionedSandbox { channel, background, fingerprint, env, setup, catch_up })
     }
 

@@ -120,6 +120,8 @@ pub struct Request {
     pub dry_run: bool,
     /// Whether the run is started with `--walk-away`, so that it goes on without this machine.
     pub walks_away: bool,
+    /// Whether the agent only reads a commit. It has no session, and nothing that it writes is kept.
+    pub is_a_reviewer: bool,
     /// Whether an agent from the git config that names no API is offered Anthropic's.
     pub offer_model: bool,
     /// The server for the agent's MCP client. Without one, the run takes no part in claims and notifications.
@@ -150,6 +152,7 @@ impl Request {
             base: None,
             dry_run: false,
             walks_away: false,
+            is_a_reviewer: false,
             offer_model: true,
             tools: None,
             options,
@@ -160,6 +163,11 @@ impl Request {
             group: RunGroup::new(),
             cancellation: CancellationToken::new(),
         }
+    }
+
+    /// Whether the run has a session, to which its work is delivered.
+    pub(crate) fn keeps_its_work(&self) -> bool {
+        !self.task.is_check() && !self.is_a_reviewer
     }
 
     /// Returns the id of the runs that share this one's `--budget`.

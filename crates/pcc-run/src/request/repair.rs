@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use pcc_core::Oid;
 use pcc_repo::state::manifest::RepairTerms;
+use serde::{Deserialize, Serialize};
 
 /// Why an agent is run. The agent finds it in `PCC_RUN_REASON`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum RunReason {
     /// It is given a task.
     #[default]

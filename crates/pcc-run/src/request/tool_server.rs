@@ -13,6 +13,8 @@ pub struct McpConnection {
     pub worktree: PathBuf,
     /// The path that the same files have in the sandbox.
     pub workspace: PathBuf,
+    /// Whether the user is at the agent's terminal.
+    pub is_attended: bool,
     pub input: Pin<Box<dyn AsyncRead + Send>>,
     pub output: Stream,
 }

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use pcc_agent::event::HookEvent;
 use pcc_agent::tool::ToolStage;
-use pcc_core::error::OrLog;
+use pcc_core::error::{OrLog, Result};
 use pcc_core::is_safe_relative_path;
 use pcc_core::process::blocking;
 use pcc_git::{WorktreePaths, path_from_bytes};
@@ -68,7 +68,9 @@ impl Run {
             if service == "mcp\n" {
                 let worktree = self.manifest.worktree.to_path_buf();
                 let workspace = self.layout.workspace.clone();
-                return tools(McpConnection { worktree, workspace, input, output }).await;
+                let is_attended = self.manifest.is_attended;
+                return tools(McpConnection { worktree, workspace, is_attended, input, output })
+                    .await;
             }
 
             let _only_hook = hook_lock.lock().await;
@@ -97,6 +99,9 @@ impl Run {
         checkpoints: &mpsc::Sender<CheckpointRequest>,
     ) -> Option<String> {
         let event = HookEvent::parse(event)?;
+        if self.manifest.is_attended {
+            self.record_question(&event).or_log("cannot record an agent's question");
+        }
         if event.tool_stage() == Some(ToolStage::Before)
             && FORECAST_TOOLS.iter().any(|name| event.tool.is_named(name))
         {
@@ -126,6 +131,13 @@ impl Run {
             answer
         };
         blocking(move || Ok(answer())).await.or_log("cannot answer an agent's hook")?
+    }
+
+    /// Keeps the run's folder up to date with what its agent waits for the user to answer.
+    fn record_question(&self, event: &HookEvent) -> Result<()> {
+        let before = self.folder.question().load()?.flatten();
+        let question = event.question(before.clone());
+        if question == before { Ok(()) } else { self.folder.question().save(&question) }
     }
 
     /// Reads a file that a hook names. Returns `None` if its real path is outside the workspace.

@@ -50,7 +50,7 @@ impl Supervisor<'_> {
             }
         };
 
-        if !request.task.is_check() {
+        if request.keeps_its_work() {
             self.events.note("stopping, and saving the work");
         } else if !request.cancellation.is_cancelled() {
             self.events.note("stopping");

@@ -1,6 +1,7 @@
 //! Runs the agent or the command, shows what it does, checkpoints its work, and decides when and how it ended.
 
 mod agent_rpc;
+mod input;
 mod limits;
 mod outcome;
 
@@ -8,13 +9,11 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use pcc_agent::credential::ModelAccess;
-use pcc_agent::question;
-use pcc_agent::stream::OutputReader;
+use pcc_agent::stream::{OutputReader, Turns};
 use pcc_core::error::{Error, OrLog};
 use pcc_core::process::without_blocking;
 use pcc_core::{Interruption, Outcome, RunReport, units};
-use pcc_sandbox::{Running, Stream};
-use tokio::io::AsyncWriteExt;
+use pcc_sandbox::Running;
 use tokio::sync::{SetOnce, mpsc, watch};
 use tokio::time::{sleep, timeout};
 
@@ -28,7 +27,7 @@ use crate::prepare::program::program;
 use crate::provision::ProvisionedSandbox;
 use crate::run::{Run, SandboxCostMeter};
 
-pub use outcome::{Ending, reported_cost};
+pub use outcome::{Ending, record_closing_words, reported_cost};
 
 /// How long the agent gets to report its cost after an interrupt, for which it needs well under a second.
 const STOP_GRACE: Duration = Duration::from_secs(3);
@@ -64,11 +63,14 @@ impl Supervisor<'_> {
         let running = channel.spawn(program(run, prepared, &sandbox.env));
         let cost_meter = SandboxCostMeter::new(run, &gateway.budget);
         cost_meter.charge();
+        if run.manifest.takes_messages() {
+            run.folder.dir().mailbox().open().or_log("cannot open a run's mailbox");
+        }
         on_started(&run.manifest.report);
 
         let mut reader = OutputReader::new(resolved.agent.clone(), &run.layout.workspace);
         let has_agent_events = request.task.prompt().is_some() && !resolved.agent.is_configured();
-        let lingering = reader.watch_waiting_for_background();
+        let turns = reader.watch_turns();
         let liveness = reader.watch_liveness();
         let (checkpoint_requester, checkpoint_requests) = mpsc::channel(1);
         let stopped = SetOnce::new();
@@ -82,11 +84,18 @@ impl Supervisor<'_> {
                 None => std::future::pending().await,
             }
         };
+        let input = async {
+            if !run.manifest.is_attended {
+                self.write_input(running.stdio.clone(), &turns).await;
+            }
+            std::future::pending::<Infallible>().await
+        };
         let until_the_end = async {
             let ending = tokio::select! {
                 ending = self.wait_for_ending(&running, &cost_meter, &liveness, interrupts) => ending,
                 never = gateway.serve(channel) => match never {},
-                never = self.stop_lingering_agent(&running, lingering) => match never {},
+                never = self.stop_lingering_agent(&running, turns.clone()) => match never {},
+                never = input => match never {},
                 never = agent_rpc => match never {},
                 never = decline_to_suspend(events) => match never {},
             };
@@ -119,12 +128,13 @@ impl Supervisor<'_> {
                 requests: checkpoint_requests,
                 notifies_others: request.tools.is_some(),
             };
-            if !request.task.is_check() {
+            if request.keeps_its_work() {
                 run.checkpoint_until(channel, &stopped, schedule, events).await;
             }
         };
         let (ending, (), stdout_damage) =
             without_blocking(async { tokio::join!(until_the_end, checkpoints, streams) }).await;
+        self.confirm_messages(&turns.borrow());
 
         let mut report =
             self.report_of(ending, if has_agent_events { Some(&reader) } else { None }).await;
@@ -145,7 +155,7 @@ impl Supervisor<'_> {
         report
     }
 
-    /// Copies the program's input and output until they close. Returns the reason if its stdout arrived damaged.
+    /// Copies the program's output, or its terminal, until that closes. Returns the reason if its stdout arrived damaged.
     async fn copy_streams(
         &self,
         running: &Running,
@@ -157,11 +167,7 @@ impl Supervisor<'_> {
                 .or_trace("the terminal was lost");
             return None;
         }
-        let ((), stdout_damage) = tokio::join!(
-            send_prompt(self.prepared.request.task.prompt(), running.stdio.clone()),
-            show_all(running, agent_events, &self.run.redactor, self.events)
-        );
-        stdout_damage
+        show_all(running, agent_events, &self.run.redactor, self.events).await
     }
 
     /// Interrupts Claude Code when it has answered and only waits for background commands, which it would do for ten
@@ -169,10 +175,10 @@ impl Supervisor<'_> {
     async fn stop_lingering_agent(
         &self,
         running: &Running,
-        mut lingering: watch::Receiver<bool>,
+        mut turns: watch::Receiver<Turns>,
     ) -> Infallible {
-        while lingering.wait_for(|is_lingering| *is_lingering).await.is_ok() {
-            if timeout(BACKGROUND_GRACE, lingering.wait_for(|is_lingering| !*is_lingering))
+        while turns.wait_for(Turns::is_lingering).await.is_ok() {
+            if timeout(BACKGROUND_GRACE, turns.wait_for(|turns| !turns.is_lingering()))
                 .await
                 .is_err()
             {
@@ -224,9 +230,7 @@ impl Supervisor<'_> {
                 record_interruption(&mut report, agent_events, gateway.interruption());
             }
         }
-        if report.outcome == Outcome::Success && self.prepared.request.task.prompt().is_some() {
-            report.question = question::find(&self.events.closing_words());
-        }
+        record_closing_words(&mut report, agent_events, self.events);
         if report.outcome == Outcome::AuthFailed
             && let Some(access) = gateway.access()
         {
@@ -257,13 +261,4 @@ fn record_interruption(
     report.interruption = Some(found.0);
     report.retry_at = found.1;
     report.rate_limited = matches!(found.0, Interruption::RateLimit | Interruption::UsageLimit);
-}
-
-/// Writes the prompt to the program's stdin and closes it. A command has no prompt, so it gets an empty stdin.
-async fn send_prompt(prompt: Option<&str>, mut stdin: Stream) {
-    stdin
-        .write_all(prompt.unwrap_or_default().as_bytes())
-        .await
-        .or_trace("the program did not read its prompt");
-    stdin.shutdown().await.or_trace("the program has closed its stdin");
 }

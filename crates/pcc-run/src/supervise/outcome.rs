@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use pcc_agent::question;
 use pcc_agent::stream::{self, OutputReader};
 use pcc_core::error::Error;
 use pcc_core::{Interruption, Outcome, RunReport, units};
 use pcc_sandbox::{Channel, Program};
 
+use crate::events::EventSink;
 use crate::provision::probe::{COMMAND_NOT_FOUND, MISSING_COMMAND_HINT};
 use crate::run::Run;
 
@@ -43,6 +45,25 @@ impl Ending {
 pub fn reported_cost(reader: &OutputReader, earlier_cost: f64) -> Option<f64> {
     let total = reader.last_result.as_ref()?.total_cost_usd?;
     Some((total - earlier_cost).max(0.0))
+}
+
+/// Adds the last words of an unattended agent to a report that has its outcome, and any question that it has left open.
+pub fn record_closing_words(
+    report: &mut RunReport,
+    agent_events: Option<&OutputReader>,
+    events: &EventSink,
+) {
+    if report.agent.is_none() || report.is_interactive() {
+        return;
+    }
+    let words = events.closing_words();
+    if report.outcome == Outcome::Success {
+        let asked_with_a_tool = agent_events.and_then(|reader| reader.question.clone());
+        report.question = asked_with_a_tool.or_else(|| question::find(&words));
+    }
+    if !words.trim().is_empty() {
+        report.closing_words = Some(words.trim().to_owned());
+    }
 }
 
 impl Run {

@@ -63,7 +63,9 @@ impl Combination<'_> {
             reworded = self.hooks().reword_sandbox_commits(self.session, self.commits)?;
         }
         let can_keep_commits = self.work.has_usual_merge_base() && reworded.is_empty();
-        if requested == Method::Rebase && self.is_ahead() && can_keep_commits && !needs_signing {
+        let can_fast_forward =
+            can_keep_commits && !needs_signing && self.session.closes_issue().is_none();
+        if requested == Method::Rebase && self.is_ahead() && can_fast_forward {
             item.method = Some(Method::Rebase);
             return Ok(Some(Combined {
                 how: MergeMethod::FastForward,
@@ -85,7 +87,7 @@ impl Combination<'_> {
         }
 
         let (method, combined) = match (requested, picked) {
-            (Method::Rebase, Some(picked)) => (Method::Rebase, self.rebase(&picked)?),
+            (Method::Rebase, Some(picked)) => (Method::Rebase, self.rebase(picked)?),
             (Method::Merge, Some(picked)) => {
                 let copied_tip = self.copy_onto_target(&picked)?;
                 (Method::Merge, self.merge(&tree, &copied_tip)?)
@@ -172,22 +174,40 @@ impl Combination<'_> {
         self.session.checkout.branch.as_deref().unwrap_or(self.work.tip.as_str())
     }
 
+    /// Adds the line with which a forge closes the issue that the session's task was made from, if there is one.
+    fn closing_its_issue(&self, message: &str) -> String {
+        match self.session.closes_issue() {
+            Some(number) => format!("{}\n\nCloses #{number}", message.trim_end()),
+            None => message.to_owned(),
+        }
+    }
+
     /// Copies the picked commits onto the target, and returns the last copy.
     fn copy_onto_target(&self, picked: &[Picked]) -> Result<Oid> {
         let copies = replayer::copy_all(&self.repo(), picked, &self.work.onto)?;
         Ok(copies.last().map_or(&self.work.onto, |(_, copy)| copy).clone())
     }
 
-    fn rebase(&self, picked: &[Picked]) -> Result<Combined> {
+    fn rebase(&self, mut picked: Vec<Picked>) -> Result<Combined> {
+        if self.session.closes_issue().is_some()
+            && let Some(last) = picked.last_mut()
+        {
+            let repo = self.repo();
+            let original = repo.authored_commits(&[repo.commit_info(&last.original)?])?.remove(0);
+            let text = self.closing_its_issue(original.message_without_trailers());
+            last.message =
+                Some(self.hooks().run_commit_msg(&repo.with_trailers(&text, &original.trailers)?)?);
+        }
         self.hooks().run("pre-rebase", &[self.branch.as_ref(), self.source_name().as_ref()])?;
-        Ok(Combined { how: MergeMethod::Rebase, commit: self.copy_onto_target(picked)? })
+        Ok(Combined { how: MergeMethod::Rebase, commit: self.copy_onto_target(&picked)? })
     }
 
     fn merge(&self, tree: &Oid, second_parent: &Oid) -> Result<Combined> {
         self.hooks().run("pre-merge-commit", &[])?;
         let default_message = format!("Merge branch '{}' into {}", self.source_name(), self.branch);
         let message = self.request.message.as_ref().unwrap_or(&default_message).trim();
-        let message = self.hooks().run_commit_msg(&format!("{message}\n"))?;
+        let message =
+            self.hooks().run_commit_msg(&format!("{}\n", self.closing_its_issue(message)))?;
         let commit =
             self.repo().commit_as_user(tree, &[&self.work.onto, second_parent], &message)?;
         Ok(Combined { how: MergeMethod::MergeCommit, commit })
@@ -202,8 +222,10 @@ impl Combination<'_> {
             Some(message) => message.trim().to_owned(),
             None => commit_messages::for_squash(&commits, self.first_run, &self.session.name),
         };
-        let message =
-            repo.with_trailers(&text, &commit_messages::squash_trailers(&commits, &first.author))?;
+        let message = repo.with_trailers(
+            &self.closing_its_issue(&text),
+            &commit_messages::squash_trailers(&commits, &first.author),
+        )?;
         let message = self.hooks().run_commit_msg(&message)?;
         let commit = repo.copy_commit(&first.id, tree, &self.work.onto, Some(&message))?;
         Ok(Combined { how: MergeMethod::Squash, commit })

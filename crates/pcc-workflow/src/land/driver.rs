@@ -45,7 +45,7 @@ pub struct LandingTask {
     /// The prompt of its agent. A command has none, and cannot be repaired.
     pub prompt: Option<String>,
     pub repairs: RepairHistory,
-    /// Says whether the user has cancelled or paused it meanwhile.
+    /// Says whether the user has meanwhile cancelled or paused it, written to its agent, or no longer approves.
     pub is_withdrawn: Box<dyn Fn() -> bool>,
 }
 

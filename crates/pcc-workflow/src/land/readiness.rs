@@ -2,6 +2,7 @@
 
 use pcc_core::{Outcome, RunReport};
 use pcc_repo::backlog::Stage;
+use pcc_repo::integration::approval;
 use pcc_repo::state::blocked::{Blocked, Refusal};
 use pcc_repo::state::live_agents::LiveAgents;
 use pcc_repo::state::sessions::{Session, Sessions};
@@ -76,8 +77,16 @@ impl Queue<'_> {
     /// A run can succeed and still leave its task unfinished, as when it ends on a question.
     fn require_finished_task(&self, session: &Session) -> Result<(), Refusal> {
         let Some(view) = &self.backlog else { return Ok(()) };
-        let task = view.backlog.with_session(&session.name);
-        let Some(task) = task.filter(|task| task.has_session(session)) else { return Ok(()) };
+        let Some(task) = view.backlog.of_session(session) else { return Ok(()) };
+        let name = &session.name;
+        if task.needs_approval()
+            && !approval::is_approved(self.project, &self.project.repo.branches()?, session)?
+        {
+            return Err(Blocked::UnfinishedWork.because(
+                "its task needs your approval",
+                format!("see `git pcc review {name}`; `git pcc land {name}` lands it without"),
+            ));
+        }
         let (blocked, cause) = match task.stage() {
             Stage::ToRun | Stage::ToCheck | Stage::ToFix if view.has_live_owner(task) => {
                 (Blocked::Busy, "its task is still under way".to_owned())
@@ -85,6 +94,10 @@ impl Queue<'_> {
             Stage::NeedsYou(stop) if stop.retry_at.needs_an_agent() => {
                 (Blocked::UnfinishedWork, format!("its task needs you: {}", stop.reason))
             }
+            _ if !task.progress.instructions.is_empty() => {
+                (Blocked::UnfinishedWork, "its agent has been given more to do".to_owned())
+            }
+            Stage::ToReview => (Blocked::UnfinishedWork, "its reviewer has not read it".to_owned()),
             Stage::Cancelled(_) => (Blocked::UnfinishedWork, "its task was cancelled".to_owned()),
             _ => return Ok(()),
         };

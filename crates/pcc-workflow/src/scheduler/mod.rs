@@ -6,6 +6,7 @@
 //! - `pcc_repo::backlog::results` says what each step's end does to its task.
 
 pub(crate) mod next;
+mod remote_target;
 mod steps;
 pub(crate) mod terms;
 
@@ -21,7 +22,7 @@ use pcc_core::error::{Error, OrLog, Result};
 use pcc_core::process::on_its_own_thread;
 use pcc_core::{RunId, RunReport};
 use pcc_repo::backlog::results::StepEnd;
-use pcc_repo::backlog::{Backlog, Editor, Step, StoredBacklog, TaskId, observe};
+use pcc_repo::backlog::{Backlog, Editor, Stage, Step, StoredBacklog, TaskId, observe};
 use pcc_repo::project::Project;
 use pcc_repo::state::RepoState;
 use pcc_run::Request;
@@ -140,7 +141,9 @@ impl Scheduler {
         let tasks: Vec<_> =
             action.tasks().iter().filter_map(|id| self.backlog.get(*id).cloned()).collect();
         let cancellation = CancellationToken::new();
-        if let Action::Run(id) | Action::Check(id) | Action::Repair(id) = action {
+        if let Action::Run(id) | Action::Check(id) | Action::Review(id) | Action::Repair(id) =
+            action
+        {
             self.cancellations.insert(id, cancellation.clone());
         }
         let parent = self.backlog.unlanded_parents(&tasks[0]).pop().unwrap_or_default();
@@ -202,7 +205,7 @@ impl Scheduler {
             self.observe_again();
         }
 
-        let Self { project, backlog, planned_repairs, .. } = self;
+        let Self { project, backlog, planned_repairs, observed_at, .. } = self;
         backlog.update(|editor| {
             let mut runs = Vec::new();
             let results = results.unwrap_or_else(|error| results_of_error(editor, action, &error));
@@ -220,6 +223,10 @@ impl Scheduler {
                 }
                 editor.warn(id, &warnings);
                 editor.end_step(id, end);
+                // An earlier approval may still hold.
+                if *editor.task(id).stage() == Stage::ToApprove {
+                    *observed_at = None;
+                }
                 planned_repairs.extend(planned_repair.map(|plan| (id, plan)));
                 runs.extend(run.map(|run| (id, run)));
             }

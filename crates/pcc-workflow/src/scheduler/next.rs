@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use pcc_core::RunId;
 use pcc_repo::backlog::holds::{Hold, Holds};
-use pcc_repo::backlog::{Backlog, Editor, Stage, Step, Task, TaskId};
+use pcc_repo::backlog::{Backlog, Editor, Goal, Stage, Step, Task, TaskId};
 
 /// How many tasks may be in the landing queue before new ones wait, unless there are more slots than that.
 const MAX_IN_THE_QUEUE: usize = 16;
@@ -15,7 +15,11 @@ pub enum Action {
     Recover(TaskId),
     Run(TaskId),
     Check(TaskId),
-    /// Runs the repair that the task's last landing has planned.
+    /// Has a second agent read the task's work.
+    Review(TaskId),
+    /// Rebases a task onto the base of its pull request, or plans its repair if that conflicts.
+    CatchUp(TaskId),
+    /// Runs the repair that was last planned for the task.
     Repair(TaskId),
     /// Lands tasks that have one goal and one set of shared rules, and plans the repairs of those that cannot.
     Land(Vec<TaskId>),
@@ -66,8 +70,11 @@ pub fn next(backlog: &Backlog, situation: &Situation) -> Decision {
         if task.progress.is_orphaned {
             decision.actions.push(Action::Recover(task.id));
         }
-        with_the_queue += usize::from(matches!(step, Step::Land | Step::Publish | Step::CleanUp));
-        if takes_a_slot(task.stage()) || matches!(step, Step::Run | Step::Check | Step::Repair(_)) {
+        with_the_queue +=
+            usize::from(matches!(step, Step::Land | Step::CatchUp | Step::Publish | Step::CleanUp));
+        if takes_a_slot(task.stage())
+            || matches!(step, Step::Run | Step::Check | Step::Review | Step::Repair(_))
+        {
             free_slots = free_slots.saturating_sub(1);
         }
     }
@@ -98,6 +105,9 @@ pub fn next(backlog: &Backlog, situation: &Situation) -> Decision {
                 decision.actions.push(Action::Run(task.id));
             }
             Stage::ToCheck => decision.actions.push(Action::Check(task.id)),
+            Stage::ToReview => decision.actions.push(Action::Review(task.id)),
+            // Its pull request is polled, which is no step.
+            Stage::ToMerge => {}
             Stage::ToRepair(_) if (situation.has_planned_repair)(task.id) => {
                 decision.actions.push(Action::Repair(task.id));
             }
@@ -118,7 +128,7 @@ fn takes_a_slot(stage: &Stage) -> bool {
 /// Returns a rank by which the most urgent task sorts first.
 fn urgency(task: &Task) -> u8 {
     match task.stage() {
-        Stage::ToCheck => 0,
+        Stage::ToCheck | Stage::ToReview => 0,
         Stage::ToRepair(_) => 1,
         _ if task.has_started() => 2,
         _ => 3,
@@ -134,6 +144,7 @@ fn next_for_the_queue(mut tasks: Vec<&Task>) -> Option<Action> {
     Some(match first.stage() {
         Stage::ToCleanUp => Action::CleanUp(ids_where(&|task| *task.stage() == Stage::ToCleanUp)),
         Stage::ToPublish => Action::Publish(first.id),
+        _ if first.spec.goal == Goal::PullRequest => Action::CatchUp(first.id),
         _ => Action::Land(ids_where(&|task| {
             matches!(task.stage(), Stage::ToLand | Stage::ToRepair(_))
                 && task.spec.goal == first.spec.goal
@@ -149,6 +160,8 @@ impl Action {
             Self::Recover(id)
             | Self::Run(id)
             | Self::Check(id)
+            | Self::Review(id)
+            | Self::CatchUp(id)
             | Self::Repair(id)
             | Self::Publish(id) => std::slice::from_ref(id),
         }
@@ -183,6 +196,8 @@ impl Action {
                 Self::Repair(_) => {
                     (Some(Step::Repair(None)), Some("is being repaired by its agent"))
                 }
+                Self::Review(_) => (Some(Step::Review), None),
+                Self::CatchUp(_) => (Some(Step::CatchUp), None),
                 Self::Land(_) => (Some(Step::Land), None),
                 Self::Publish(_) => (Some(Step::Publish), None),
                 Self::CleanUp(_) => (Some(Step::CleanUp), None),
@@ -190,6 +205,9 @@ impl Action {
             editor.change(id, |progress| {
                 progress.step = step;
                 progress.is_orphaned = false;
+                if matches!(self, Self::Run(_)) {
+                    progress.instructions_given = progress.instructions.len();
+                }
             });
             if let Some(note) = note {
                 editor.note(id, note);

@@ -62,6 +62,8 @@ pub fn updated_rules(given: &Rules, earlier: &Rules) -> Result<Rules> {
     Ok(Rules {
         check: if given.check.is_empty() { earlier.check.clone() } else { given.check.clone() },
         retries: given.retries.or(earlier.retries),
+        needs_approval: given.needs_approval.or(earlier.needs_approval),
+        has_reviewer: given.has_reviewer.or(earlier.has_reviewer),
         options: if given.options == earlier.options {
             given.options.clone()
         } else {
@@ -83,6 +85,8 @@ pub struct Terms {
     pub shared_check: Vec<String>,
     /// Whether `work` was given those lines or has guessed them, as opposed to their being `land.check`.
     pub is_check_from_work: bool,
+    /// The texts of the task's instructions, with their secrets.
+    pub instructions: Vec<String>,
 }
 
 impl Terms {
@@ -153,7 +157,9 @@ impl Terms {
         } else {
             own_check::shared_commands(project, &given_to_work)
         };
-        Ok(Self { request, shared_request, check, shared_check, is_check_from_work })
+        let instructions =
+            task.progress.instructions.iter().map(|words| reveal(&words.text)).collect();
+        Ok(Self { request, shared_request, check, shared_check, is_check_from_work, instructions })
     }
 
     /// Returns the whole check of the task.

@@ -27,6 +27,7 @@ use pcc_store::Lock;
 use serde::{Deserialize, Serialize};
 
 use crate::cleanup;
+use crate::review::ReviewRules;
 use crate::run_request::all_options;
 use crate::scheduler::{Scheduler, terms};
 use crate::task_list::TaskList;
@@ -47,6 +48,7 @@ pub struct WorkRequest {
     /// The shell lines that the work of every task must pass, in place of `land.check`.
     pub check: Vec<String>,
     pub retries: Option<u32>,
+    pub review: ReviewRules,
     pub max_concurrent: Option<u32>,
     #[serde(with = "all_options")]
     pub options: RunOptions,
@@ -101,7 +103,12 @@ impl Work {
             Request { tools: Some(tools), ..Request::new(pcc_run::Task::Nothing, request.options) };
         let orders = Orders {
             goal: request.goal,
-            rules: terms::to_rules(&project, &request.check, request.retries, &common)?,
+            rules: request.review.apply_to(terms::to_rules(
+                &project,
+                &request.check,
+                request.retries,
+                &common,
+            )?),
             budget_usd: common.options.budget,
             max_concurrent: request.max_concurrent,
         };

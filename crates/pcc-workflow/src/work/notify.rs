@@ -128,9 +128,10 @@ impl Notifier {
 }
 
 fn has_unreported_problem(task: &Task) -> bool {
-    let has_problem =
-        matches!(task.stage(), Stage::Proposed | Stage::NeedsYou(_) | Stage::Failed(_))
-            || task.has_exhausted_its_delays() && task.progress.step.is_none();
+    let has_problem = matches!(
+        task.stage(),
+        Stage::Proposed | Stage::ToApprove | Stage::NeedsYou(_) | Stage::Failed(_)
+    ) || task.has_exhausted_its_delays() && task.progress.step.is_none();
     has_problem && !task.is_of_a_batch() && task.progress.notified_of.is_none()
 }
 

@@ -60,6 +60,8 @@ impl Orders {
         let goal = self.goal.or(given_goal(task)).or(limits.and_then(|limits| limits.goal));
         // Only the user can say which of several attempts is to go further.
         let goal = goal.filter(|_| task.spec.attempt_of.is_none()).unwrap_or(task.spec.goal);
+        let has_new_review = rules.needs_approval != task.spec.shared_rules.needs_approval
+            || rules.has_reviewer != task.spec.shared_rules.has_reviewer;
         let has_new_goal = goal != task.spec.goal;
         let has_started = task.has_started();
         editor.change_spec(id, |spec| {
@@ -74,14 +76,21 @@ impl Orders {
         let task = editor.task(id);
         let is_past_its_check = matches!(
             task.stage(),
-            Stage::Ready | Stage::ToLand | Stage::ToRepair(_) | Stage::ToPublish
+            Stage::Ready
+                | Stage::ToLand
+                | Stage::ToRepair(_)
+                | Stage::ToPublish
+                | Stage::ToReview
+                | Stage::ToApprove
+                | Stage::ToMerge
         );
         // A landing runs the whole check anyway.
         let stage =
-            if has_new_check && !goal.lands() { Stage::ToCheck } else { goal.stage_after_check() };
+            if has_new_check && !goal.lands() { Stage::ToCheck } else { task.stage_after_check() };
         let is_landing = goal.lands() && matches!(task.stage(), Stage::ToLand | Stage::ToRepair(_));
-        if is_past_its_check && (has_new_goal || has_new_check) && !is_landing {
-            editor.move_to(id, stage, "has a new goal or check");
+        let has_new_orders = has_new_goal || has_new_check || has_new_review;
+        if is_past_its_check && has_new_orders && !is_landing {
+            editor.move_to(id, stage, "has a new goal, check or review");
         }
         Ok(())
     }

@@ -23,7 +23,16 @@ pub fn recognise(
     target_tip: Option<&Oid>,
     backlog: &Backlog,
 ) -> Vec<Option<TaskId>> {
-    let known = vec![None; addition.tasks.len()];
+    // A task that was made from an issue is known by that issue.
+    let of_same_issue = |given: &NewTask| {
+        let is_same = |task: &&Task| task.spec.issue == given.issue && !is_cancelled(task);
+        if given.issue.is_some() {
+            backlog.tasks().rfind(is_same).map(|task| task.id)
+        } else {
+            None
+        }
+    };
+    let known: Vec<_> = addition.tasks.iter().map(of_same_issue).collect();
     if addition.file.is_none() || addition.attempts > 1 {
         return known;
     }

@@ -13,7 +13,8 @@ use pcc_core::error::{Error, Result};
 use pcc_core::{Oid, RefName, SessionName};
 
 use super::{
-    Editor, Goal, Origin, Rules, Stage, Task, TaskId, TaskSpec, TaskWork, observe, rollbacks,
+    Editor, Goal, IssueLink, Origin, Rules, Stage, Task, TaskId, TaskSpec, TaskWork, observe,
+    rollbacks,
 };
 use crate::project::Project;
 use crate::state::RepoState;
@@ -34,6 +35,7 @@ pub struct NewTask {
     pub touches: Vec<Target>,
     /// Its line in the task file, if it came from one.
     pub line: Option<usize>,
+    pub issue: Option<IssueLink>,
 }
 
 /// The tasks of one command, and what they have in common.
@@ -140,6 +142,7 @@ fn add_new(
             attempt_of: has_attempts.then(|| name.clone()),
             file: addition.file.clone().filter(|_| task.line.is_some() && !has_attempts),
             ticked_namesakes: addition.count_ticked(&task.title),
+            issue: task.issue.clone(),
             origin: addition.origin.clone(),
             goal: Goal::Ready,
             own_rules: addition.rules.clone(),
@@ -190,10 +193,11 @@ fn update_known(
         }
     });
     if has_new_text && !has_started {
-        editor.note(id, "has its new text from the task file");
+        let source = if given.issue.is_some() { "its issue" } else { "the task file" };
+        editor.note(id, &format!("has its new text from {source}"));
     }
 
-    let line = given.line.unwrap_or_default();
+    let line = given.line?;
     if has_new_text && has_started {
         Some(format!(
             "line {line} has changed since {name} started, and is not run again; to run it as a new task, end it with a new (name: NAME)"

@@ -42,6 +42,7 @@ pub fn record_agent_event(event: &HookEvent) -> Option<WorktreePaths> {
             Some(path) => Some(StoredPath(path.clone())),
             None => previous.as_ref().and_then(|agent| agent.transcript.clone()),
         },
+        question: event.question(previous.as_ref().and_then(|agent| agent.question.clone())),
     };
     if agent.process.is_none() {
         match ProcessId::caller() {

@@ -59,6 +59,13 @@ impl<'a> Merger<'a> {
         }
     }
 
+    /// Returns the files of `onto` with the difference from `base` to `tip`, whatever the history of the three is.
+    /// Returns `None` after recording the conflicts.
+    pub(crate) fn carry_over(&mut self, base: &Oid, tip: &Oid, onto: &Oid) -> Result<Option<Oid>> {
+        let theirs = self.repo.commit_with_parent(tip, base)?;
+        self.apply(&self.repo.tree_of(onto)?, base, &theirs, ChangeSource::Commit)
+    }
+
     /// Returns `tree` with what `commit` changed since `base`, or `None` after recording the conflicts.
     pub(super) fn apply(
         &mut self,

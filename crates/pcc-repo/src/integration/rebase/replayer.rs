@@ -66,8 +66,7 @@ impl<'a> Replayer<'a> {
         let tree = if self.work.has_usual_merge_base() {
             self.merger.merge(onto, tip, ChangeSource::Commit)?
         } else {
-            let theirs = self.repo.commit_with_parent(tip, base)?;
-            self.merger.apply(&self.repo.tree_of(onto)?, base, &theirs, ChangeSource::Commit)?
+            self.merger.carry_over(base, tip, onto)?
         };
         if let Some(tree) = &tree {
             self.merger.examine_clean_files([base, onto, tip], tree)?;

@@ -4,7 +4,7 @@ use std::slice;
 
 use pcc_core::error::{Error, OrLog, Result};
 use pcc_core::{BranchName, Oid};
-use pcc_store::Store;
+use pcc_store::{Store, reviews};
 
 use super::plan::{self, Plan};
 use super::{Outcome, Request, SessionReport, choose};
@@ -101,6 +101,13 @@ impl Step<'_> {
         let plan = plan::plan(project, session, &work, &commits)?;
         let outcome =
             self.follow_plan(&Rebasing { session, branch, tip, onto: &onto }, plan, item)?;
+        if outcome == Outcome::Rebased && !item.resolved.is_empty() {
+            let resolved = item.resolved.iter().cloned();
+            reviews::update(&session.checkout.git_dir, |record| {
+                record.resolved_paths.extend(resolved)
+            })
+            .or_log("cannot record a rebase's resolutions for the review");
+        }
         if outcome == Outcome::Rebased && !self.is_asked_by_own_agent(session) {
             self.tell_agent(session, &format!("rebase {tip} {onto}"), &target)
                 .or_log("cannot tell an agent that its branch was rebased");

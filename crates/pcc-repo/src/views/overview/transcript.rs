@@ -63,6 +63,7 @@ impl Source {
             } else if let Ok(entry) = serde_json::from_str::<LogEntry>(line) {
                 steps.push(Step { elapsed_ms: Some(entry.elapsed_ms), event: entry.event });
             }
+            steps.retain(|step| !matches!(step.event, Event::ToolOutput { .. }));
         }
         steps.truncate(limit);
         steps.reverse();

@@ -89,9 +89,9 @@ pub fn status(project: &Project, filter: Filter) -> Result<Report> {
             let name = &session.name;
             warnings.push(format!("cannot read the files of {name}: {}", error.with_next_step()));
         }
-        let mut row = facts.row(state.agents(), session, ahead_behind, dirty_count);
-        let task = backlog.backlog.with_session(&session.name);
-        if let Some(task) = task.filter(|task| task.has_session(session)) {
+        let task = backlog.backlog.of_session(session);
+        let mut row = facts.row(state.agents(), session, task, ahead_behind, dirty_count);
+        if let Some(task) = task {
             row.phase = phase_with_task(row.phase, task, &unfinished.tasks);
         }
         rows.push(row);
@@ -238,6 +238,7 @@ impl<'a> SessionFacts<'a> {
         &self,
         agents: &LiveAgents,
         session: &Session,
+        task: Option<&Task>,
         ahead_behind: &AheadBehind,
         dirty_count: Result<Option<usize>>,
     ) -> Row {
@@ -248,6 +249,7 @@ impl<'a> SessionFacts<'a> {
         let awaits_landing = unfinished_run.is_none() && !ahead_behind.is_merged();
         let run_cost = units::total_cost(runs.iter().map(|run| run.cost_usd));
         let pull_request = self.pull_requests.iter().find(|record| record.belongs_to(session));
+        let last_run = last_run(session, agents, &self.runs);
 
         let mut row = Row {
             name: session.name.clone(),
@@ -262,6 +264,13 @@ impl<'a> SessionFacts<'a> {
                 self.work_states.get(&session.name).copied()
             } else {
                 None
+            },
+            question: match (task, last_run) {
+                (Some(task), Some(_)) if awaits_landing => task.question().map(str::to_owned),
+                (None, Some(run)) if awaits_landing => {
+                    work_state::open_question(project, session, &run.report).map(str::to_owned)
+                }
+                _ => agents.question(project, session),
             },
             // Files that cannot be read may hold work, so they count as dirty.
             dirty: !matches!(dirty_count, Ok(None | Some(0))),
@@ -283,7 +292,7 @@ impl<'a> SessionFacts<'a> {
             sandboxed: session.is_sandboxed(),
             pull_request: pull_request.map(|record| record.seen.clone()),
         };
-        row.phase = row.derive_phase(last_run(session, agents, &self.runs));
+        row.phase = row.derive_phase(last_run);
         row
     }
 

@@ -52,6 +52,8 @@ pub struct Row {
     pub run_state: Option<RunState>,
     /// The state of its task and its own check. It is absent while a run lasts, and once the work is merged.
     pub work_state: Option<WorkState>,
+    /// What its agent waits for the user to answer.
+    pub question: Option<String>,
     pub dirty: bool,
     pub ahead: usize,
     pub behind: usize,
@@ -81,6 +83,7 @@ impl Row {
     /// Derives the phase from the other fields, and from the last run unless a local agent came after it.
     pub(super) fn derive_phase(&self, last_run: Option<&runs::FoundRun>) -> Phase {
         match (self.state, self.run_state) {
+            _ if self.question.is_some() => return Phase::NeedsYou,
             (State::NeedsYou, _) => return Phase::NeedsYou,
             (State::Working, _) => return Phase::Working,
             (_, Some(RunState::Paused)) => return Phase::Paused,

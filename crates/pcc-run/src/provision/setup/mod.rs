@@ -138,7 +138,7 @@ impl SetupRun<'_> {
             ignore::restore_tracked_files(channel, &run.repos[0], events).await?;
         }
         ignore::ignore_new_files(channel, &run.repos[0], events).await?;
-        if !self.prepared.request.task.is_check() {
+        if self.prepared.request.keeps_its_work() {
             SetUpFiles::record(run, channel).await?;
         }
 

@@ -21,8 +21,6 @@ use pcc_repo::integration::rebase::resolutions::ResolvedFile;
 use pcc_repo::notifications::{self, NotificationKind};
 use pcc_repo::repairs::{RepairResult, RepairSubject};
 use pcc_repo::state::live_agents::LiveAgents;
-use pcc_repo::state::sessions::Session;
-use pcc_store::Store;
 
 use super::driver::Driver;
 use super::{Item, Outcome, PlannedRepair};
@@ -99,7 +97,8 @@ impl Driver<'_> {
         }
         let has_live_agent = LiveAgents::load(project).live_heartbeats(session).next().is_some();
         if has_live_agent || session.own_branch().is_none() {
-            self.tell_agent(session, &prompt::message(item, merge))?;
+            let message = prompt::message(item, merge);
+            notifications::post_new(project, session, NotificationKind::Rebase, &message)?;
             self.queue.report.sessions[index].sent_back = true;
             return Ok(false);
         }
@@ -130,12 +129,6 @@ impl Driver<'_> {
         let run = thread.map(|ended| ended?).boxed_local();
         self.repairs.running.push(RunningRepair { index, subject, run });
         Ok(true)
-    }
-
-    fn tell_agent(&self, session: &Session, text: &str) -> Result<()> {
-        let store = Store::open(&self.project.state)?;
-        let key = uuid::Uuid::new_v4().to_string();
-        notifications::post(&store, session, &key, NotificationKind::Rebase, None, text)
     }
 
     /// Waits until an agent has ended, and sends its session on. Returns false if no agent is running.

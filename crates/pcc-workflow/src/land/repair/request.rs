@@ -9,9 +9,10 @@ use pcc_repo::integration::rebase::Conflict;
 use pcc_repo::project::Project;
 use pcc_repo::repairs::RepairSubject;
 use pcc_repo::state::manifest::RepairTerms;
+use pcc_repo::state::prompts::task_prompts;
 use pcc_repo::state::{own_check, runs};
 use pcc_run::check::recorded_options;
-use pcc_run::{Repair, RepairStart, Request, RunReason, Task, task_prompts};
+use pcc_run::{Repair, RepairStart, Request, RunReason, Task};
 
 use super::prompt::{self, Situation};
 use crate::land::driver::Driver;

@@ -1,4 +1,4 @@
-//! Takes tasks that have passed their check to their goal: lands or publishes them, and removes the landed sessions.
+//! Takes tasks that have passed their check to their goal: lands them, and removes the landed sessions.
 
 use std::collections::HashMap;
 use std::sync::PoisonError;
@@ -9,12 +9,13 @@ use pcc_repo::backlog::results::{LandingEnd, StepEnd};
 use pcc_repo::backlog::{Goal, RedTarget, Task};
 use pcc_repo::session::remove::{self, Obstacle};
 use pcc_repo::state::blocked::Blocked;
+use pcc_repo::state::sessions::Session;
 use pcc_run::EventSink;
 
+use super::review::lacks_approval;
 use super::{Assignment, StepResult};
 use crate::land::driver::{self, LandingTask};
 use crate::land::{self, Item, Outcome};
-use crate::publish;
 
 impl Assignment {
     /// Puts the tasks through the landing queue, which never accepts files that need `--trust`.
@@ -26,14 +27,21 @@ impl Assignment {
             let prepare = || {
                 let terms = self.terms(task)?;
                 let session = self.existing_session(task)?;
+                if lacks_approval(&self.project, task, &session)? {
+                    return Ok(None);
+                }
                 self.record_check(&session, &terms, None)?;
-                Ok::<_, Error>((session.name, terms))
+                Ok::<_, Error>(Some((session, terms)))
             };
             match prepare() {
-                Ok((name, terms)) => {
-                    tasks.insert(name, self.landing_task(task, &terms.request.task));
+                Ok(Some((session, terms))) => {
+                    tasks.insert(
+                        session.name.clone(),
+                        self.landing_task(task, session, &terms.request.task),
+                    );
                     shared_terms = Some(terms);
                 }
+                Ok(None) => results.push(StepResult::new(task, StepEnd::NotApproved)),
                 Err(error) => {
                     results.push(StepResult::new(task, StepEnd::Obstacle(error.with_next_step())))
                 }
@@ -69,14 +77,21 @@ impl Assignment {
         Ok(results)
     }
 
-    fn landing_task(&self, task: &Task, work: &pcc_run::Task) -> LandingTask {
+    fn landing_task(&self, task: &Task, session: Session, work: &pcc_run::Task) -> LandingTask {
+        let project = self.project.clone();
         let backlog = self.backlog.clone();
         let id = task.id;
         let is_withdrawn = move || {
             let mut backlog = backlog.lock().unwrap_or_else(PoisonError::into_inner);
             let is_read = backlog.refresh().or_log("cannot read the backlog").is_some();
             backlog.take_new_history();
-            !is_read || backlog.get(id).is_none_or(|task| backlog.is_withdrawn(task))
+            let is_held_back = |task: &Task| {
+                backlog.is_withdrawn(task)
+                    || task.has_new_instructions()
+                    || lacks_approval(&project, task, &session).or_log("cannot read an approval")
+                        != Some(false)
+            };
+            !is_read || backlog.get(id).is_none_or(is_held_back)
         };
         LandingTask {
             prompt: work.prompt().map(str::to_owned),
@@ -131,19 +146,6 @@ impl Assignment {
         };
         let end = StepEnd::Landing { end, history: item.repair_history.clone() };
         Ok(StepResult { planned_repair, warnings, ..StepResult::new(task, end) })
-    }
-
-    pub(super) async fn publish(&self, task: &Task, events: &EventSink) -> Result<StepEnd> {
-        let names = [self.existing_session(task)?.name.to_string()];
-        let mut report =
-            publish::publish(&self.project, &names, &publish::Options::default(), events).await?;
-        match (report.pull_requests.pop(), report.refused.pop()) {
-            (Some(published), _) => Ok(StepEnd::Published(published.seen.url)),
-            (None, refusal) => {
-                let reason = refusal.map(|refusal| refusal.reason).unwrap_or_default();
-                Err(Error::environment(format!("it has no pull request: {reason}")))
-            }
-        }
     }
 
     /// Removes a landed session as a part of its landing, so that one `undo` brings back both. A session that has got

@@ -3,8 +3,10 @@
 
 mod check;
 mod landing;
+mod pull_request;
 mod recover;
 mod repair;
+mod review;
 mod run;
 mod start_point;
 
@@ -76,6 +78,8 @@ impl Assignment {
                 Action::Recover(_) => vec![self.recover(task, events).await?],
                 Action::Run(_) => vec![self.run(task, events).await?],
                 Action::Check(_) => vec![StepResult::new(task, self.check(task, events).await?)],
+                Action::Review(_) => vec![StepResult::new(task, self.review(task, events).await?)],
+                Action::CatchUp(_) => vec![self.catch_up(task)?],
                 Action::Repair(_) => vec![self.repair(task, events).await?],
                 Action::Land(_) => self.land(events).await?,
                 Action::Publish(_) => {

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use pcc_core::RunReport;
 use pcc_core::error::{Error, Result};
-use pcc_repo::backlog::Task;
 use pcc_repo::backlog::results::{RunEnd, RunEnding, StepEnd};
+use pcc_repo::backlog::{Goal, Task};
 use pcc_repo::project::Project;
 use pcc_repo::repairs::{RepairResult, RepairSubject};
 use pcc_run::{EventSink, Request};
@@ -32,6 +32,10 @@ pub fn follow_target(
     };
     if tip != plan.tip {
         return Ok(None);
+    }
+    // The base of a pull request is on the remote, and has just been fetched.
+    if task.spec.goal == Goal::PullRequest {
+        return Ok(Some(plan));
     }
     if onto != repair.onto {
         let changed = repo.paths_that_differ(&repair.onto, &onto)?;

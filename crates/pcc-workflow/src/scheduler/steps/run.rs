@@ -4,11 +4,13 @@ use pcc_agent::Agent;
 use pcc_core::error::{OrLog, Result};
 use pcc_core::process::ProcessId;
 use pcc_core::{CheckResult, Outcome, RunReport};
+use pcc_repo::backlog::instructions::Source;
 use pcc_repo::backlog::results::{RunEnd, RunEnding, StepEnd};
 use pcc_repo::backlog::{Stage, Task, run_end};
 use pcc_repo::integration::secrets;
 use pcc_repo::state::sessions::Session;
 use pcc_repo::state::{own_check, runs};
+use pcc_repo::transaction::Transaction;
 use pcc_run::check::environment::check_list;
 use pcc_run::check::with_template_of;
 use pcc_run::prepare::shared_budget_refusal;
@@ -19,6 +21,8 @@ use super::start_point::StartPoint;
 use super::{Assignment, StepResult};
 use crate::scheduler::terms::Terms;
 use crate::watcher::launch_and_warn;
+
+const WORK_SO_FAR: &str = "The work so far is committed.";
 
 impl Assignment {
     pub(super) async fn run(&self, task: &Task, events: &EventSink) -> Result<StepResult> {
@@ -34,6 +38,7 @@ impl Assignment {
             }
             None => self.first_request(task, &terms)?,
         };
+        let request = with_instructions(request, task, &terms);
         let launched = launch_and_warn(&self.project, request, events).await;
 
         let session = self.session(task)?;
@@ -71,6 +76,12 @@ impl Assignment {
         events: &EventSink,
     ) -> Result<RunEnd> {
         let mut end = run_end::describe(&self.project, session, run)?;
+        if let (Some(session), Some(issue)) = (session, &self.tasks[0].spec.issue) {
+            Transaction::begin_without_recovery(&self.project)?
+                .update_session(&session.checkout.git_dir, |meta| {
+                    meta.closes_issue = Some(issue.number)
+                })?;
+        }
         if run.outcome == Outcome::OverBudget
             && run.parked_on.is_none()
             && let Some(refusal) = shared_budget_refusal(&self.project, &terms.request, events)
@@ -100,10 +111,13 @@ impl Assignment {
 
     fn request_to_go_on(&self, task: &Task, terms: &Terms) -> Result<Request> {
         let request = Request { name: task.session().cloned(), ..terms.request.clone() };
+        let is_only_for_instructions = !terms.instructions.is_empty()
+            && (task.progress.cut_short.is_none() || task.progress.question.is_some());
         let (reason, feedback) =
             match (task.stage(), &task.progress.check, &task.progress.cut_short) {
                 _ if !task.has_run_in_its_session() => return Ok(request),
                 (Stage::ToFix, Some(check), _) => (RunReason::Check, failed_check_prompt(check)),
+                _ if is_only_for_instructions => (RunReason::Continue, WORK_SO_FAR.to_owned()),
                 (_, _, cause) => (RunReason::Continue, go_on_prompt(cause.as_deref())),
             };
         let agent = Agent::choose(request.options.agent.clone(), &self.project.settings)?;
@@ -147,6 +161,27 @@ impl Assignment {
                 .or_log("cannot record the end of a check");
         }
     }
+}
+
+/// Adds the task's instructions to the end of a request's prompt.
+fn with_instructions(mut request: Request, task: &Task, terms: &Terms) -> Request {
+    if let pcc_run::Task::Agent { prompt, .. } = &mut request.task {
+        for text in &terms.instructions {
+            *prompt += &format!("\n\n{text}");
+        }
+    }
+    if request.reason == RunReason::Continue {
+        for instruction in &task.progress.instructions {
+            match instruction.source {
+                Source::Review | Source::Reviewer | Source::Comments => {
+                    request.reason = RunReason::Review
+                }
+                Source::Job => request.reason = RunReason::Check,
+                Source::Message | Source::Answer => {}
+            }
+        }
+    }
+    request
 }
 
 fn go_on_prompt(cause: Option<&str>) -> String {

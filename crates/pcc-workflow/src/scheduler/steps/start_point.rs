@@ -2,12 +2,13 @@
 
 use pcc_core::error::{Error, Result};
 use pcc_core::{Oid, RefName, SessionName, units};
-use pcc_repo::backlog::{Dependency, Task};
+use pcc_repo::backlog::{Dependency, Goal, Task};
 use pcc_repo::project::Project;
 use pcc_repo::state::RepoState;
 
 use super::Assignment;
 use crate::compare;
+use crate::scheduler::remote_target;
 
 pub struct StartPoint {
     pub commit: Oid,
@@ -59,7 +60,31 @@ impl Assignment {
             Error::environment(format!("there is no branch {name} to start from"))
                 .hint("make that branch again, or cancel the task and add it anew")
         })?;
+        let commit = match &target {
+            Some(target) if task.spec.goal == Goal::PullRequest => {
+                self.with_merged_pull_requests(task, target, commit)?
+            }
+            _ => commit,
+        };
         Ok(StartPoint { commit, target })
+    }
+
+    /// Returns the commit of the remote's copy of a target, if pull requests have taken that past the local `commit`.
+    fn with_merged_pull_requests(&self, task: &Task, target: &RefName, commit: Oid) -> Result<Oid> {
+        let repo = &self.project.repo;
+        let needs_merged_work = !task.spec.after.is_empty() && self.parent.is_empty();
+        if needs_merged_work {
+            remote_target::fetch(&self.project, target)?;
+        }
+        let branches = repo.branches()?;
+        let Some(remote_tip) = branches.counterpart(target).and_then(|name| branches.tip(&name))
+        else {
+            return Ok(commit);
+        };
+        // Work that it builds on and that was merged there matters more than the user's unpushed commits.
+        let is_newer = repo.is_ancestor(&commit, remote_tip)?
+            || needs_merged_work && !repo.is_ancestor(remote_tip, &commit)?;
+        Ok(if is_newer { remote_tip.clone() } else { commit })
     }
 
     /// Returns the branches of the sessions that the task builds on and that have not been merged.

@@ -13,6 +13,7 @@ use jiff::{SignedDuration, Timestamp};
 use pcc_core::claim::Target;
 use pcc_core::{BranchName, RunId, SessionName};
 use pcc_repo::backlog::holds::Holds;
+use pcc_repo::backlog::instructions::{Instruction, Source};
 use pcc_repo::backlog::results::StepEnd;
 use pcc_repo::backlog::view::{Rows, State};
 use pcc_repo::backlog::*;
@@ -54,6 +55,7 @@ fn random_spec(rng: &mut Rng, number: u64) -> TaskSpec {
         attempt_of: None,
         file: None,
         ticked_namesakes: 0,
+        issue: None,
         origin: Origin::User,
         goal: Goal::Ready,
         own_rules: Rules::default(),
@@ -65,7 +67,12 @@ impl Simulation {
     fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let goal = if rng.u8(..5) == 0 { Goal::Ready } else { Goal::Land };
-        let rules = Rules { retries: Some(rng.u32(..3)), ..Rules::default() };
+        let rules = Rules {
+            retries: Some(rng.u32(..3)),
+            needs_approval: Some(rng.u8(..4) == 0),
+            has_reviewer: Some(rng.u8(..4) == 0),
+            ..Rules::default()
+        };
         let is_calm = rng.u8(..10) == 0;
         let mut simulation = Self {
             now: Timestamp::UNIX_EPOCH + SignedDuration::from_hours(500_000),
@@ -104,7 +111,7 @@ impl Simulation {
         let id = TaskId(self.rng.u64(1..=self.backlog.tasks().count() as u64));
         let mut editor = Editor::new(&mut self.backlog, self.now);
         let task = editor.task(id).clone();
-        match self.rng.u8(..8) {
+        match self.rng.u8(..9) {
             0 => self.add_task(),
             1 if !task.stage().has_landed() => editor.cancel(id, "you cancelled it"),
             2 if task.stage().stop().is_some() => {
@@ -116,6 +123,12 @@ impl Simulation {
                 editor.resume(id);
                 self.world.forget_the_limit();
             }
+            5 if !task.stage().is_closed() => {
+                editor.instruct(
+                    id,
+                    Instruction { source: Source::Message, text: "Not that".to_owned() },
+                );
+            }
             _ => self.start_again(),
         }
     }
@@ -125,6 +138,10 @@ impl Simulation {
         let mut editor = Editor::new(&mut self.backlog, self.now);
         adopt(&mut editor, &self.owner, std::slice::from_ref(&self.owner)).unwrap();
         self.world.observe(&mut editor);
+        let in_review = editor.tasks().filter(|task| *task.stage() == Stage::ToApprove);
+        for id in in_review.map(|task| task.id).collect::<Vec<_>>() {
+            self.world.approve(id, &mut editor);
+        }
         let has_planned_repair = &|id| self.world.has_planned_repair(id);
         let situation =
             Situation { owner: &self.owner, slots: self.slots, has_planned_repair, now: self.now };
@@ -167,7 +184,10 @@ impl Simulation {
             "a task has two steps"
         );
         let takes_a_slot = |action: &&Action| {
-            matches!(action, Action::Run(_) | Action::Check(_) | Action::Repair(_))
+            matches!(
+                action,
+                Action::Run(_) | Action::Check(_) | Action::Review(_) | Action::Repair(_)
+            )
         };
         assert!(actions().filter(takes_a_slot).count() <= self.slots, "too many run at once");
         assert!(

@@ -16,6 +16,9 @@ struct Truth {
     /// Whether its agent has finished, and a check has judged the work since.
     is_checked: bool,
     has_landed: bool,
+    /// Whether the user has approved its work since an agent last changed that.
+    is_approved: bool,
+    readings: u32,
     /// What it has used of each limit on tries, since the user last retried it.
     failed_checks: u32,
     breakdowns: u32,
@@ -81,6 +84,8 @@ impl World {
         *truth = Truth {
             is_checked: truth.is_checked,
             has_landed: truth.has_landed,
+            is_approved: truth.is_approved,
+            readings: truth.readings,
             ..Truth::default()
         };
     }
@@ -124,12 +129,20 @@ impl World {
                 Action::Land(_) => {
                     assert!(task.spec.goal.lands(), "{name} may not land");
                     assert!(self.truth(*id).is_checked, "{name} is not checked");
+                    assert!(task.progress.instructions.is_empty(), "{name} has words unheard");
                 }
                 Action::Run(_) | Action::Repair(_) => {
                     self.assert_its_agent_may_run(task, backlog, now)
                 }
                 _ => {}
             }
+        }
+        if let Action::Run(id) = action
+            && backlog.get(*id).unwrap().has_new_instructions()
+        {
+            let truth = self.truth(*id);
+            truth.failed_checks = 0;
+            truth.breakdowns = 0;
         }
         if let Action::Repair(id) = action {
             self.planned_repairs.remove(id);
@@ -158,8 +171,11 @@ impl World {
             assert!(now >= until, "{name} runs before the usage limit has ended");
         }
         let truth = self.truth(task.id);
-        assert!(truth.failed_checks <= task.max_retries(), "{name} is fixed too often");
-        assert!(truth.breakdowns <= MAX_RESTARTS, "{name} is restarted too often");
+        // New words for its agent give a task all its tries again.
+        if !task.has_new_instructions() {
+            assert!(truth.failed_checks <= task.max_retries(), "{name} is fixed too often");
+            assert!(truth.breakdowns <= MAX_RESTARTS, "{name} is restarted too often");
+        }
         assert!(truth.repairs <= MAX_REPAIRS, "{name} is repaired too often");
 
         if !task.has_started() {
@@ -214,8 +230,15 @@ impl World {
                 _ if self.roll() < 5 => StepEnd::Obstacle("the engine is down".to_owned()),
                 Action::Run(_) | Action::Repair(_) => self.run(task, now),
                 Action::Check(_) => StepEnd::Check(self.check(task)),
+                Action::Land(_) if task.has_new_instructions() => StepEnd::Nothing,
+                Action::Land(_) if task.needs_approval() && !self.truth(*id).is_approved => {
+                    StepEnd::NotApproved
+                }
                 Action::Land(_) => self.land(task),
-                Action::Publish(_) => StepEnd::Published("https://example.com/1".to_owned()),
+                Action::Review(_) => self.review(task, now),
+                Action::Publish(_) | Action::CatchUp(_) => {
+                    unreachable!("no goal is a pull request")
+                }
             };
             ends.push((*id, end));
         }
@@ -229,6 +252,7 @@ impl World {
         }
         self.runs_left = self.runs_left.map(|left| left - 1);
         let api = |interruption, retry_at| RunEnding::Api { interruption, retry_at, detail: None };
+        self.truth(task.id).is_approved = false;
         let is_repair = matches!(task.stage(), Stage::ToRepair(_));
         let ending = match self.roll() {
             0..4 => {
@@ -270,6 +294,20 @@ impl World {
             RunEnding::Failed("markers are left".to_owned())
         };
         StepEnd::Repair { run: run_end(ending, None, now), history, is_accepted }
+    }
+
+    fn review(&mut self, task: &Task, now: Timestamp) -> StepEnd {
+        let truth = self.truth(task.id);
+        truth.readings += 1;
+        assert!(truth.readings == 1, "{} is read by a reviewer again", task.spec.name);
+        let findings = (self.roll() < 50).then(|| "It divides by zero.".to_owned());
+        StepEnd::Review { run: run_end(RunEnding::Finished, None, now), findings }
+    }
+
+    /// Lets the user approve the work as it is now.
+    pub fn approve(&mut self, id: TaskId, editor: &mut Editor) {
+        self.truth(id).is_approved = true;
+        editor.approve(id, &commit());
     }
 
     fn random_path(&mut self) -> String {
@@ -330,5 +368,6 @@ fn run_end(ending: RunEnding, changed_paths: Option<Vec<String>>, now: Timestamp
         cost_usd: Some(1.0),
         sandbox_cost_usd: None,
         warnings: Vec::new(),
+        undelivered_messages: Vec::new(),
     }
 }
