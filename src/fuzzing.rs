@@ -2,7 +2,7 @@
 
 use pcc_core::config::{CommittedSettings, KEYS, Settings};
 use pcc_core::invariants::{split_fields, windows_encodings};
-use pcc_repo::github::address::Address;
+use pcc_repo::forge::address::Address;
 use pcc_run::templates::Template;
 
 /// A function that checks an invariant for one input, and panics if it does not hold.
@@ -70,7 +70,7 @@ fn template(input: &[u8]) {
 /// The token is chosen by the host's name, so it must go to that very host.
 fn remote(input: &[u8]) {
     let [remote] = split_fields(input);
-    let Ok(Address { api, host, repository, .. }) = Address::new(&remote, None, None) else {
+    let Ok(Address { api, host, repository, .. }) = Address::on_github(&remote, None, None) else {
         return;
     };
     let Ok(url) = url::Url::parse(&format!("{api}/repos/{repository}")) else { return };

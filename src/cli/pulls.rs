@@ -25,6 +25,7 @@ pub fn pr(dir: &Path, args: PrArgs, out: Output) -> Result<ExitCode> {
         includes_unpushed: args.include_unpushed,
         trust: args.trust,
         skips_hooks: args.no_verify,
+        closes_issue: None,
     };
     let report = with_events_async(async |events| {
         if args.refresh {
@@ -61,7 +62,10 @@ pub fn describe(report: &Report) -> String {
     let mut text = String::new();
     for Published { seen, created } in &report.pull_requests {
         let verb = if *created { "opened" } else { "has" };
-        let (style, status) = status_cell(seen);
+        let (style, mut status) = status_cell(seen);
+        if !seen.failed_jobs.is_empty() {
+            status += &format!(": {}", escape_line(&seen.failed_jobs.join(", ")));
+        }
         text += &format!(
             "{} {verb} {}  {}\n",
             paint(BOLD, &seen.name),

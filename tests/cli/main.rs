@@ -25,6 +25,7 @@ mod errors;
 mod faults;
 mod flows;
 mod forecast;
+mod forges;
 mod front_ends;
 mod help;
 mod histories;

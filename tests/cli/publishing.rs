@@ -1,6 +1,6 @@
 //! Tests what a pull request makes public, and what it keeps back unless it is asked.
 
-use crate::support::github::GitHub;
+use crate::support::forge::Forge;
 use crate::support::model::{Turn, bash};
 use crate::support::{World, assert_has};
 
@@ -10,7 +10,7 @@ fn commit(name: &str) -> String {
     format!("echo {name} > {name}; git add {name}; git commit -qm 'Add {name}'\n")
 }
 
-fn remote_log(world: &World, github: &GitHub) -> String {
+fn remote_log(world: &World, github: &Forge) -> String {
     world.git_in(&github.remote, &["log", "--all", "--format=%B%D"])
 }
 
@@ -21,18 +21,18 @@ fn the_prompt_is_published_only_on_request_and_then_as_inert_text() {
     let work = "touch form; git add form; git commit -qm 'Add a form' -m 'For @alice <b>. It does not fix #41.'";
     let _model = or_leave_out!(world.agent(vec![bash(work), Turn::Say("Done.")]));
     world.pcc(&["sandbox", "--pr", "--name=form", "--prompt", PROMPT]).exits(0);
-    assert_eq!(github.pull(1, "title"), "Add a form");
-    let body = github.pull(1, "body");
-    assert_has(&body, "- Add a form\n\n  For @&#8203;alice &lt;b>. It does not fix issue #41.");
+    assert_eq!(github.request(1).title, "Add a form");
+    let body = github.request(1).body;
+    assert_has(&body, "- Add a form\n\n  For @&#8203;alice &lt;b>. It does not fix ticket #41.");
     assert!(!body.contains("PLANTED") && !body.contains("Add a form for"), "{body}");
 
     world.pcc(&["pr", "form", "--include-prompt"]).exits(0);
     assert_has(
-        &github.pull(1, "body"),
-        "````text\nAdd a form for @alice, but do not fix issue #41\n\nLog in with PLANTED-PASSWORD.\n```\nCloses issue #42, says @bob.\n````",
+        &github.request(1).body,
+        "````text\nAdd a form for @alice, but do not fix ticket #41\n\nLog in with PLANTED-PASSWORD.\n```\nCloses ticket #42, says @bob.\n````",
     );
     world.pcc(&["pr", "form"]).exits(0);
-    assert_eq!(github.pull(1, "body"), body);
+    assert_eq!(github.request(1).body, body);
 }
 
 #[test]
@@ -41,9 +41,9 @@ fn the_commit_of_uncommitted_work_closes_no_issue_and_mentions_nobody() {
     let github = world.github();
     world.git(&["config", "pcc.agent.toucher.command", "touch form"]);
     world.pcc(&["sandbox", "--pr", "--agent=toucher", "--prompt", PROMPT]).exits(0);
-    let subject = "Add a form for `@alice`, but do not fix issue #41";
-    assert_eq!(github.pull(1, "title"), subject);
-    let published = remote_log(&world, &github) + &github.pull(1, "body");
+    let subject = "Add a form for `@alice`, but do not fix ticket #41";
+    assert_eq!(github.request(1).title, subject);
+    let published = remote_log(&world, &github) + &github.request(1).body;
     assert_eq!(published.matches(subject).count(), 2, "{published}");
     assert!(["PLANTED", "fix #41", " @alice"].iter().all(|text| !published.contains(text)));
 }
@@ -67,7 +67,13 @@ fn unpushed_commits_of_the_base_are_published_only_on_request() {
         world.pcc(&["pr", "one", "--base=main"]).exits(1).says("--include-unpushed");
         assert!(!remote_log(&world, &github).contains("Private notes"), "{script}");
 
-        world.pcc(&["pr", "one", "--include-unpushed"]).exits(0);
+        // A forge opens no pull request into a branch that it does not have.
+        let published = world.pcc(&["pr", "one", "--include-unpushed"]);
+        if world.git(&["branch", "--show-current"]) == "main" {
+            published.exits(0);
+        } else {
+            published.exits(1).says("the base branch does not exist");
+        }
         assert_has(&remote_log(&world, &github), "Private notes");
     }
 }

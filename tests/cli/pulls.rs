@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::github::TOKEN;
+use crate::support::forge::TOKEN;
 use crate::support::model::{Turn, bash};
 use crate::support::{World, assert_has, eventually, rows};
 
@@ -15,14 +15,15 @@ fn a_draft_is_opened_and_then_updated_around_the_users_own_words() {
     let mut world = World::new();
     let github = world.github();
     let folder = world.session("one", &commit("a"));
-    github.state.lock().unwrap().rate_limited_requests = 1;
+    github.rate_limit_next(1);
     world.pcc(&["pr", "one"]).exits(0).says("limits the rate").says("one opened #1 draft");
-    assert_eq!([github.pull(1, "title"), github.pull(1, "base")], ["Add a", "main"]);
+    assert_eq!([github.request(1).title, github.request(1).base], ["Add a", "main"]);
 
-    let edited = format!("My notes\n{}", github.pull(1, "body"));
-    github.state.lock().unwrap().pulls[0]["body"] = edited.into();
+    let edited = format!("My notes\n{}", github.request(1).body);
+    github.set_body(1, &edited);
     world.shell(&folder, "git commit -q --amend -m 'Add the letter'");
-    github.state.lock().unwrap().empty_listings = 1;
+    // The list is empty, as it is when another client opens the pull request a moment later.
+    github.answer("GET /pulls", 1, 200, json!([]));
     assert_eq!(
         rows(
             &world.pcc_in(&folder, &["pr", "--json"]).exits(0).json()["pull_requests"],
@@ -31,7 +32,7 @@ fn a_draft_is_opened_and_then_updated_around_the_users_own_words() {
         ["1 false"]
     );
 
-    let body = github.pull(1, "body");
+    let body = github.request(1).body;
     assert!(
         body.starts_with("My notes\n")
             && body.contains("- Add the letter")
@@ -69,7 +70,7 @@ fn a_batch_opens_pull_requests_that_link_to_each_other() {
     let mut world = or_leave_out!(World::on("native"));
     let github = world.github();
     let _model = or_leave_out!(world.agent(vec![bash("touch $PCC_SESSION"), Turn::Say("Done.")]));
-    github.state.lock().unwrap().has_no_drafts = true;
+    github.refuse_drafts();
     let tasks = [
         "--task",
         "Add auth\nwith sessions",
@@ -84,13 +85,12 @@ fn a_batch_opens_pull_requests_that_link_to_each_other() {
         .pcc(&[&["sandbox", "--pr", "--include-prompt", "--max-concurrent=1"], &tasks[..]].concat())
         .exits(0)
         .says("test-auth opened #3 open");
-    assert_eq!([github.pull(1, "title"), github.pull(3, "base")], ["Add auth", "pcc/add-auth"]);
-    assert_has(&github.pull(1, "body"), "```text\nAdd auth\nwith sessions\n```");
-    assert_has(&github.pull(2, "body"), "- #1\n- #3");
-    // It is on the second page of the list.
+    assert_eq!([github.request(1).title, github.request(3).base], ["Add auth", "pcc/add-auth"]);
+    assert_has(&github.request(1).body, "```text\nAdd auth\nwith sessions\n```");
+    assert_has(&github.request(2).body, "- #1\n- #3");
     world.pcc(&["pr", "test-auth", "--title", "Tests"]).exits(0).says("has #3");
     assert_eq!(
-        (github.pull(3, "title"), github.pull(3, "body").matches("- #1").count()),
+        (github.request(3).title, github.request(3).body.matches("- #1").count()),
         ("Tests".to_owned(), 1)
     );
 }
@@ -101,20 +101,15 @@ fn status_shows_the_last_known_state_and_a_merge_there_counts() {
     let github = world.github();
     world.session("one", &commit("a"));
     world.pcc(&["pr", "one", "--ready"]).exits(0);
-    github.state.lock().unwrap().check_runs = ["success", "skipped", "failure"]
-        .map(|conclusion| json!({ "conclusion": conclusion }))
-        .into();
+    github.pass_job("pcc/one", "lint");
+    github.fail_job("pcc/one", "test", "");
     let asked = github.server.requests().len();
     world.pcc(&["status"]).exits(0).says("#1 open\n");
     assert_eq!(github.server.requests().len(), asked);
     world.pcc(&["pr", "--refresh"]).exits(0);
     world.pcc(&["status"]).says("#1 open, failing");
 
-    let merged = json!({ "state": "closed", "merged_at": "2026-01-01T00:00:00Z", "merge_commit_sha": "1".repeat(40) });
-    github.state.lock().unwrap().pulls[0]
-        .as_object_mut()
-        .unwrap()
-        .extend(merged.as_object().unwrap().clone());
+    github.merge(1);
     let database = rusqlite::Connection::open(world.repo.join(".git/pcc/state.db")).unwrap();
     database.execute("UPDATE pull_requests SET record = json_set(record, '$.seen_at', '2020-01-01T00:00:00Z')", []).unwrap();
     eventually("status has had it looked at", || world.row("one")["merged"] == true);
@@ -182,8 +177,9 @@ fn a_superseded_check_does_not_count_and_its_namesake_in_another_workflow_does()
         ),
     ] {
         let case = format!("{jobs:?} of {workflows:?}");
-        github.state.lock().unwrap().check_runs = jobs;
-        github.state.lock().unwrap().workflow_runs = workflows;
+        github.answer("GET /check-runs", 1, 200, json!({ "check_runs": jobs }));
+        let status = if workflows.is_some() { 200 } else { 403 };
+        github.answer("GET /actions/runs", 1, status, json!({ "workflow_runs": workflows }));
         let report = world.pcc(&["pr", "--refresh", "--json"]).exits(0).json();
         assert_eq!(report["pull_requests"][0]["checks"], wanted, "{case}");
     }
@@ -195,14 +191,15 @@ fn ready_marks_an_existing_draft_or_says_why_not() {
     let github = world.github();
     world.session("one", &commit("a"));
     world.pcc(&["pr", "one"]).exits(0).says("#1 draft");
-    github.state.lock().unwrap().forbids_graphql = true;
+    let errors =
+        json!([{ "type": "FORBIDDEN", "message": "Resource not accessible by integration" }]);
+    github.answer("POST /graphql", 1, 200, json!({ "data": null, "errors": errors }));
     world
         .pcc(&["pr", "one", "--ready"])
         .exits(1)
         .says("#1 is still a draft: Resource not accessible");
-    github.state.lock().unwrap().forbids_graphql = false;
     world.pcc(&["pr", "one", "--ready"]).exits(0).says("has #1 open");
-    assert_eq!(github.pull(1, "draft"), "false");
+    assert!(!github.request(1).is_draft);
     world.pcc(&["pr", "one"]).exits(0).says("has #1 open");
 }
 
@@ -216,7 +213,8 @@ fn an_ssh_alias_leads_to_the_host_behind_it() {
     world.write(
         &settings,
         "Host github-work\nHostName github.com\nHost port443\nHostName ssh.github.com\n\
-         Host corp corp.work\nHostName git.corp.test\nHost git.corp.test\nHostName 192.0.2.1\n",
+         Host corp corp.work\nHostName git.corp.test\nHost git.corp.test\nHostName 192.0.2.1\n\
+         Host lab\nHostName altssh.gitlab.com\nHost corp-lab\nHostName gitlab.corp.test\n",
     );
     world.git(&["config", "core.sshCommand", &format!("ssh -F '{}'", settings.display())]);
     for (remote, host) in [
@@ -226,6 +224,8 @@ fn an_ssh_alias_leads_to_the_host_behind_it() {
         ("git@corp:me/shop.git", "git.corp.test"),
         ("git@corp.work:/me/shop.git", "git.corp.test"),
         ("git@git.corp.test:me/shop.git", "git.corp.test"),
+        ("git@lab:acme/web/shop.git", "gitlab.com"),
+        ("git@corp-lab:acme/web/shop.git", "gitlab.corp.test"),
         ("https://corp/me/shop.git", "corp"),
     ] {
         world.git(&["config", "remote.origin.url", remote]);

@@ -5,7 +5,7 @@
 //!
 //! | Module | Subject |
 //! |---|---|
-//! | [`project`], [`github`], [`merging`] | a repository with its settings; its address on GitHub; judging a merge in memory |
+//! | [`project`], [`forge`], [`merging`] | a repository with its settings; its address on GitHub or GitLab; judging a merge in memory |
 //! | [`state`] | what queries read: [`state::RepoState`], with sessions, agents, runs and merges |
 //! | [`reader`], [`notifications`] | adapting advice to an agent in a sandbox; messages for a session's agent |
 //! | [`oplog`] | the format of the operation log, and reading it |
@@ -22,7 +22,7 @@
 pub mod backlog;
 pub mod coordination;
 pub mod failure_log;
-pub mod github;
+pub mod forge;
 pub mod install;
 pub mod integration;
 pub mod merging;

@@ -3,7 +3,8 @@
 //!
 //! - [`tasks`] stores tasks, which [`task_list`] reads and [`plan`] has an agent write. [`work`] and [`batch`] take them
 //!   through the `scheduler`, and show that to a [`watcher`].
-//! - [`land`] is the landing queue, [`compare`] ranks attempts at one task, and [`publish`] opens pull requests.
+//! - [`land`] is the landing queue, [`compare`] ranks attempts at one task, and [`publish`] opens pull requests
+//!   through a [`forge`].
 //! - [`run_request`], [`interactive`] and [`ai_resolve`] start single agents in sandboxes, and [`stop`] ends them.
 //! - [`steering`] takes the user's words to an agent, and [`review`] approves its work or asks for changes.
 //! - [`cleanup`], [`doctor`] and [`configure`] look after a repository.
@@ -17,7 +18,7 @@ pub mod compare;
 pub mod configure;
 pub mod detached;
 pub mod doctor;
-pub mod github;
+pub mod forge;
 pub mod init;
 pub mod interactive;
 pub mod land;

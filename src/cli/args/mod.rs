@@ -122,7 +122,7 @@ pub enum Command {
     Land(Box<LandArgs>),
     /// Rank the attempts at a task by their check, conflicts, size and cost
     Compare(Box<CompareArgs>),
-    /// Push sessions, and open or update their pull requests on GitHub
+    /// Push sessions, and open or update their pull requests on GitHub or GitLab
     Pr(PrArgs),
     /// Explain the conflicts of a stopped rebase, merge, cherry-pick or stash pop, and resolve them
     Conflicts(Box<ConflictsArgs>),

@@ -259,6 +259,6 @@ fn each_task_gets_a_pull_request_if_asked() {
         &[task_file(&world, &["touch a (name: a)", "touch b (name: b) (after: a)"]), "--pr"],
     )
     .exits(0);
-    assert_eq!([github.pull(1, "base"), github.pull(2, "base")], ["main", "pcc/a"]);
+    assert_eq!([github.request(1).base, github.request(2).base], ["main", "pcc/a"]);
     assert!(task(&world, "b")["pull_request"].is_string());
 }

@@ -4,11 +4,12 @@
 //! pcc` there with [`World::pcc`], and asserts on the [`Finished`] command.
 //!
 //! `world` and `local` set up repositories and sessions, and `remote` and `places` add the remote
-//! providers. `model` and `github` are fake servers on loopback, built on `http`. `terminal` runs a
+//! providers. `model` and `forge` are fake servers on loopback, built on `http`. `terminal` runs a
 //! program on a pseudo-terminal, `help` reads the program's own help, and `needs` checks that the
 //! machine has what a test requires.
 
-pub mod github;
+#[macro_use]
+pub mod forge;
 pub mod help;
 pub mod http;
 mod local;

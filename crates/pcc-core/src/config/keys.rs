@@ -318,6 +318,10 @@ keys! {
     GITHUB_REMOTE = "github.remote", Text, None, Needed;
     GITHUB_REPOSITORY = "github.repository", Text, None, Needed;
     GITHUB_API = "github.api", Text, None, Needed;
+    GITLAB_REMOTE = "gitlab.remote", Text, None, Needed;
+    GITLAB_REPOSITORY = "gitlab.repository", Text, None, Needed;
+    GITLAB_API = "gitlab.api", Text, None, Needed;
+    FORGE_KIND = "forge.kind", Text, None, Needed;
 }
 
 impl KeyInfo {

@@ -20,7 +20,7 @@ use crate::state::pull_requests;
 pub const REFRESH_NOW_HOOK: &str = "look-around";
 /// The hook that runs [`refresh_later`].
 pub const REFRESH_LATER_HOOK: &str = "look-later";
-/// The hook that asks GitHub about open pull requests.
+/// The hook that asks the forge about open pull requests.
 pub const REFRESH_PULL_REQUESTS_HOOK: &str = "refresh-pull-requests";
 
 /// The lock of the one refresh that is running.
@@ -49,7 +49,7 @@ const MAX_WAIT: Duration = Duration::from_secs(3600);
 const BACKOFF_FACTOR: i32 = 5;
 /// How much a refresh lowers its priority.
 const NICENESS: i32 = 10;
-/// How long the known state of a pull request is used before GitHub is asked again.
+/// How long the known state of a pull request is used before the forge is asked again.
 const PULL_REQUEST_MAX_AGE: Duration = Duration::from_secs(60);
 
 /// How soon a refresh is needed.
@@ -160,7 +160,7 @@ pub(crate) fn pause_dashboards(state: &StateDir) -> Result<Lock> {
     state.lock_named(DASHBOARD_LOCK)
 }
 
-/// Starts a process that asks GitHub about the open pull requests, unless that has been done lately.
+/// Starts a process that asks the forge about the open pull requests, unless that has been done lately.
 pub fn refresh_pull_requests_soon(project: &Project, records: &[pull_requests::PullRequestRecord]) {
     let now = project.now();
     let is_stale = |at: Timestamp| now.duration_since(at).unsigned_abs() > PULL_REQUEST_MAX_AGE;

@@ -5,7 +5,7 @@ use pcc_core::units::count_noun;
 use pcc_core::{RunReport, SessionName};
 use pcc_git::AuthoredCommit;
 
-use crate::github::inert_text;
+use crate::forge::inert_text;
 
 pub use super::user_hooks::Hooks;
 
@@ -23,7 +23,7 @@ fn task_of(run: &RunReport) -> Option<&str> {
 }
 
 /// Returns the message of the commit that holds the files which a run left uncommitted. The task was not written
-/// for GitHub, so it is rewritten to close no issue and mention nobody there.
+/// for a forge, so it is rewritten to close no issue and mention nobody there.
 pub fn for_uncommitted_files(run: &RunReport) -> String {
     let subject = match (task_of(run), &run.agent) {
         (Some(task), _) => task.to_owned(),

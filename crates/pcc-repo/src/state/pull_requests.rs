@@ -1,4 +1,4 @@
-//! Reads the stored records of sessions' pull requests, as they were last seen. It never calls GitHub.
+//! Reads the stored records of sessions' pull requests, as they were last seen. It never calls the forge.
 
 use jiff::Timestamp;
 use pcc_core::error::Result;
@@ -7,10 +7,10 @@ use pcc_store::Store;
 use serde::{Deserialize, Serialize};
 
 use super::sessions::Session;
-use crate::github::address::Address;
+use crate::forge::address::Address;
 use crate::project::Project;
 
-/// The state of a pull request on GitHub.
+/// The state of a pull request on its forge.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PullRequestState {
@@ -44,13 +44,16 @@ pub struct PullRequestStatus {
     pub url: String,
     pub state: PullRequestState,
     pub checks: Option<ChecksState>,
+    /// The names of the jobs that failed.
+    #[serde(default)]
+    pub failed_jobs: Vec<String>,
     pub seen_at: Timestamp,
 }
 
 /// The stored record of a pull request. Older records must still load, so fields are only ever added.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct PullRequestRecord {
-    /// Which pull request it is, and its state when GitHub was last asked.
+    /// Which pull request it is, and its state when the forge was last asked.
     #[serde(flatten)]
     pub seen: PullRequestStatus,
     pub address: Address,
@@ -60,6 +63,9 @@ pub struct PullRequestRecord {
     /// The batch that the session came from. The pull requests of one batch link to each other too.
     pub batch: Option<RunId>,
     pub pushed_at: Timestamp,
+    /// The issue that the pull request closes. An update of the body keeps it.
+    #[serde(default)]
+    pub closes_issue: Option<u64>,
 }
 
 impl PullRequestRecord {
@@ -76,6 +82,11 @@ pub fn load_all(project: &Project) -> Result<Vec<PullRequestRecord>> {
         Some(store) => store.pull_requests(),
         None => Ok(Vec::new()),
     }
+}
+
+/// Returns the record of the session's pull request, whatever its state.
+pub fn find_for(project: &Project, session: &Session) -> Result<Option<PullRequestRecord>> {
+    Ok(load_all(project)?.into_iter().find(|record| record.belongs_to(session)))
 }
 
 /// Whether the session's pull request was open when it was last seen.

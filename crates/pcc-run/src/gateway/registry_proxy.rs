@@ -8,7 +8,7 @@ use hyper::{Method, Request, Response, StatusCode};
 use pcc_core::error::{Context, Error, Result, describe_with_sources};
 use pcc_core::process::http_client;
 use pcc_core::redact::Redactor;
-use pcc_repo::github::{address, token};
+use pcc_repo::forge::{address, token};
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
@@ -92,7 +92,7 @@ impl RegistryProxy {
         let scheme =
             api.and_then(|api| api.split_once("://")).map_or("https", |(scheme, _)| scheme);
         let upstream = parse_upstream(&format!("{scheme}://{host}"), "pcc.github.api")?;
-        let token = token.map_or_else(|| token::find_token(&host, true), Ok)?;
+        let token = token.map_or_else(|| token::github_token(&host, true), Ok)?;
         let login =
             BASE64_STANDARD.encode(format!("x-access-token:{}", token.expose_secret().trim()));
         Self::new(Kind::GitHub, upstream, Some(("Basic", &login)), token.expose_secret())

@@ -1,19 +1,17 @@
 //! Pushes sessions from the host, opens or updates their pull requests, and refreshes what is known of those.
 //!
-//! Git, the database and `gh` block, so they are used only on other threads. A batch may be running on the
+//! Git, the database, `gh` and `glab` block, so they are used only on other threads. A batch may be running on the
 //! runtime's.
 
 mod contents;
 mod plan;
+mod refresh;
 mod text;
 
-use pcc_core::error::{Error, OrLog, Result};
+use pcc_core::error::{Error, Result};
 use pcc_core::process::blocking;
-use pcc_core::redact::Redactor;
 use pcc_core::{RunId, units};
-use pcc_repo::coordination::merges;
-use pcc_repo::github::address::Address;
-use pcc_repo::github::token;
+use pcc_repo::forge::token;
 use pcc_repo::project::Project;
 use pcc_repo::state::pull_requests::{
     self, PullRequestRecord, PullRequestState, PullRequestStatus,
@@ -21,12 +19,12 @@ use pcc_repo::state::pull_requests::{
 use pcc_repo::state::sessions::{Session, Sessions};
 use pcc_repo::state::work_state::{self, WorkState};
 use pcc_run::EventSink;
-use secrecy::ExposeSecret;
 use serde::Serialize;
 
 use crate::compare;
-use crate::github::{GitHub, Proposal, Pull};
+use crate::forge::{self, Forge, Proposal, Pull};
 use plan::Plan;
+pub use refresh::{refresh, refresh_one};
 
 /// The options of `pr`.
 #[derive(Clone, Default)]
@@ -43,6 +41,8 @@ pub struct Options {
     /// Whether the user accepts files from a sandbox that CI runs.
     pub trust: bool,
     pub skips_hooks: bool,
+    /// The issue that merging the pull request closes. Later updates of the pull request keep it.
+    pub closes_issue: Option<u64>,
 }
 
 /// A pull request that was opened, updated or refreshed.
@@ -92,21 +92,13 @@ async fn blocking_on<T: Send + 'static>(
     blocking(move || work(&project)).await
 }
 
-async fn address(project: &Project) -> Result<Address> {
-    blocking_on(project, |project| plan::address(project).map(|(_, address)| address)).await
-}
-
-async fn connect<'a>(address: Address, note: &'a dyn Fn(String)) -> Result<GitHub<'a>> {
-    let host = address.host.clone();
-    let is_named = address.is_named;
-    let token = blocking(move || token::find_token(&host, is_named)).await?;
-    GitHub::new(address, token, note)
-}
-
-/// Fails unless the remote is on GitHub and there is a token for it. It does not call GitHub.
+/// Fails unless the remote is on a forge and there is a token for it. It does not call the forge.
 pub(crate) async fn check_access(project: &Project) -> Result<()> {
-    let address = address(project).await?;
-    blocking(move || token::find_token(&address.host, address.is_named).map(drop)).await
+    blocking_on(project, |project| {
+        let (_, address) = forge::locate(project)?;
+        token::find_token(&address).map(drop)
+    })
+    .await
 }
 
 /// Returns the named sessions, or else the current one. They are oldest first, so a session that is stacked on
@@ -135,14 +127,13 @@ pub async fn publish(
 ) -> Result<Report> {
     let names = names.to_vec();
     let sessions = blocking_on(project, move |project| sessions_named(project, &names)).await?;
-    let note = |text| events.note(text);
-    let github = connect(address(project).await?, &note).await?;
+    let forge = forge::connect(project, events).await?;
     let shared_group = if sessions.len() > 1 { Some(RunId::random()) } else { None };
     let mut report = Report::default();
     let mut groups = Vec::new();
     for session in sessions {
         let name = session.name.to_string();
-        match publish_one(project, &github, &session, options, shared_group.as_ref(), events).await
+        match publish_one(project, &*forge, &session, options, shared_group.as_ref(), events).await
         {
             Ok((record, created)) => {
                 let warnings =
@@ -163,7 +154,7 @@ pub async fn publish(
     groups.sort();
     groups.dedup();
     for group in &groups {
-        if let Err(error) = link_related(project, &github, group).await {
+        if let Err(error) = link_related(project, &*forge, group).await {
             events.warn(format!("the pull requests do not link to each other: {error}"));
         }
     }
@@ -198,6 +189,11 @@ async fn plan(project: &Project, session: &Session, options: &Options) -> Result
     blocking_on(project, move |project| plan::plan(project, &session, &options)).await
 }
 
+async fn stored_record(project: &Project, session: &Session) -> Result<Option<PullRequestRecord>> {
+    let session = session.clone();
+    blocking_on(project, move |project| pull_requests::find_for(project, &session)).await
+}
+
 async fn save(
     project: &Project,
     mut record: PullRequestRecord,
@@ -212,18 +208,22 @@ async fn save(
 /// opened just now.
 async fn publish_one(
     project: &Project,
-    github: &GitHub<'_>,
+    forge: &dyn Forge,
     session: &Session,
     options: &Options,
     shared_group: Option<&RunId>,
     events: &EventSink,
 ) -> Result<(PullRequestRecord, bool)> {
     let plan = plan(project, session, options).await?;
-    // GitHub is asked before the push, so that a bad token leaves the remote as it is.
-    let existing = github.open_pull_of(&plan.branch).await?;
-    let token_redactor = Redactor::new([("GITHUB_TOKEN", github.token().expose_secret())]);
+    // The forge is asked before the push, so that a bad token leaves the remote as it is.
+    let existing = forge.open_pull_of(&plan.branch).await?;
+    let token_redactor = forge.token_redactor().clone();
     let title = token_redactor.redact(options.title.as_ref().unwrap_or(&plan.title));
-    let description = token_redactor.redact(&plan.description);
+    let earlier = stored_record(project, session).await?;
+    let earlier = earlier.filter(|record| record.address.is_same_repository(forge.address()));
+    let closes_issue =
+        options.closes_issue.or(earlier.as_ref().and_then(|record| record.closes_issue));
+    let description = text::closing(closes_issue, &token_redactor.redact(&plan.description));
     let plan =
         blocking_on(project, move |project| plan.push(project, &token_redactor).map(|()| plan))
             .await?;
@@ -240,31 +240,24 @@ async fn publish_one(
     };
     let (mut pull, created) = match existing {
         Some(pull) => (pull, false),
-        None => github.create(&proposal).await?,
+        None => forge.create(&proposal).await?,
     };
     if !created {
-        // A base that the user chose on GitHub stays. The base of a stacked session follows its parent.
+        // A base that the user chose on the forge stays. The base of a stacked session follows its parent.
         let updates_base = options.base.is_some() || pull.base.starts_with("pcc/");
         let base = if updates_base { plan.base.to_string() } else { pull.base.clone() };
         let title = if options.title.is_some() { title } else { pull.title.clone() };
         let body = text::with_our_part(&pull.body, &description);
-        pull = github.edit(pull, &title, &body, &base).await?;
+        pull = forge.edit(pull, &title, &body, &base).await?;
     }
 
     // The push has happened, so it is recorded even if marking the pull request as ready fails.
     let marked_ready = if options.ready && pull.state == PullRequestState::Draft {
-        github.mark_ready(&mut pull).await
+        forge.mark_ready(&mut pull).await
     } else {
         Ok(())
     };
-    let session_copy = session.clone();
-    let earlier_group = blocking_on(project, move |project| {
-        let record = pull_requests::load_all(project)?
-            .into_iter()
-            .find(|record| record.belongs_to(&session_copy));
-        Ok(record.map(|record| record.group))
-    })
-    .await?;
+    let earlier_group = earlier.map(|record| record.group);
     let record = PullRequestRecord {
         seen: PullRequestStatus {
             name: session.name.clone(),
@@ -273,12 +266,14 @@ async fn publish_one(
             url: pull.url.clone(),
             state: pull.state,
             checks: None,
+            failed_jobs: Vec::new(),
             seen_at: project.now(),
         },
         group: shared_group.cloned().or(earlier_group).unwrap_or_else(RunId::random),
         batch: plan.batch,
         address: plan.address,
         pushed_at: project.now(),
+        closes_issue,
     };
     let record = save(project, record, &pull).await?;
     marked_ready?;
@@ -286,8 +281,9 @@ async fn publish_one(
 }
 
 /// Makes each open pull request of a group, and of its members' batches, link to all the others.
-async fn link_related(project: &Project, github: &GitHub<'_>, group: &RunId) -> Result<()> {
+async fn link_related(project: &Project, forge: &dyn Forge, group: &RunId) -> Result<()> {
     let mut related = blocking_on(project, pull_requests::load_all).await?;
+    related.retain(|record| record.address.is_same_repository(forge.address()));
     let members = related.iter().filter(|record| record.group == *group);
     let batches: Vec<_> = members.filter_map(|record| record.batch.clone()).collect();
     related.retain(|record| {
@@ -299,44 +295,14 @@ async fn link_related(project: &Project, github: &GitHub<'_>, group: &RunId) -> 
 
     for record in related.iter().filter(|record| record.seen.state.is_open()) {
         let numbers = related.iter().map(|other| other.seen.number);
-        let others: Vec<_> = numbers.filter(|number| *number != record.seen.number).collect();
-        let pull = github.pull(record.seen.number).await?;
+        let others = numbers.filter(|number| *number != record.seen.number);
+        let others: Vec<_> =
+            others.map(|number| forge.address().kind.pull_reference(number)).collect();
+        let pull = forge.pull(record.seen.number).await?;
         let title = pull.title.clone();
         let body = text::with_links(&pull.body, &others);
         let base = pull.base.clone();
-        github.edit(pull, &title, &body, &base).await?;
+        forge.edit(pull, &title, &body, &base).await?;
     }
     Ok(())
-}
-
-/// Asks GitHub about each pull request that was last seen open, and reports those. One that has been merged counts
-/// as its session's merge.
-pub async fn refresh(project: &Project, events: &EventSink) -> Result<Report> {
-    let note = |text| events.note(text);
-    let mut report = Report::default();
-    let stored = blocking_on(project, pull_requests::load_all).await?;
-    for mut record in stored.into_iter().filter(|record| record.seen.state.is_open()) {
-        let name = record.seen.name.to_string();
-        let refresh_one = async {
-            let github = connect(record.address.clone(), &note).await?;
-            let pull = github.pull(record.seen.number).await?;
-            if pull.state.is_open()
-                && let Some(head) = &pull.head
-            {
-                record.seen.checks =
-                    github.checks(head).await.or_trace("cannot read the checks").flatten();
-            }
-            save(project, record, &pull).await
-        };
-        match refresh_one.await {
-            Ok(record) => {
-                report.pull_requests.push(Published { seen: record.seen, created: false })
-            }
-            Err(error) => report.refused.push(Refusal { name, reason: error.with_next_step() }),
-        }
-    }
-    if report.pull_requests.iter().any(|published| !published.seen.state.is_open()) {
-        blocking_on(project, |project| merges::reconcile(project).map(drop)).await?;
-    }
-    Ok(report)
 }

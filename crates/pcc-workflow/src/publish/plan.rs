@@ -1,15 +1,15 @@
-//! The local side of pull requests: works out what to push and where, pushes it, and stores what GitHub says of
-//! each pull request. It never calls GitHub's API.
+//! The local side of pull requests: works out what to push and where, pushes it, and stores what the forge says of
+//! each pull request. It never calls the forge's API.
 
 use std::slice;
 
 use pcc_agent::transcript;
 use pcc_core::error::{Error, Result};
 use pcc_core::redact::Redactor;
-use pcc_core::{BranchName, Oid, RefName, RunId, RunReport, config};
+use pcc_core::{BranchName, Oid, RefName, RunId, RunReport};
 use pcc_git::{AuthoredCommit, Branches, CommitInfo, PushOutcome};
-use pcc_repo::github::address::Address;
-use pcc_repo::github::inert_text;
+use pcc_repo::forge::address::{Address, ForgeKind};
+use pcc_repo::forge::inert_text;
 use pcc_repo::integration::commit_messages;
 use pcc_repo::integration::user_hooks::Hooks;
 use pcc_repo::integration::{secrets, sensitive_paths, submodules};
@@ -25,7 +25,7 @@ use pcc_store::{LandingRecord, Store};
 
 use super::contents::{self, Contents};
 use super::{Options, text};
-use crate::github::{Pull, ssh};
+use crate::forge::{self, Pull};
 
 /// What to push for one session, and the text of its pull request.
 pub struct Plan {
@@ -45,36 +45,12 @@ pub struct Plan {
     pub warnings: Vec<String>,
 }
 
-/// Returns the name of the remote that sessions are pushed to, and the address of its repository on GitHub.
-pub fn address(project: &Project) -> Result<(String, Address)> {
-    let settings = &project.settings;
-    let config = project.repo.config();
-    let remote = settings
-        .text(None, config::GITHUB_REMOTE)
-        .unwrap_or_else(|| config.get("remote.pushdefault").unwrap_or("origin").to_owned());
-    let url = config.get(&format!("remote.{remote}.url")).ok_or_else(|| {
-        Error::environment(format!("there is no remote named {remote}"))
-            .hint("add it, or name another with `git config pcc.github.remote NAME`")
-    })?;
-    let api = settings.text(None, config::GITHUB_API);
-    let resolved = match api {
-        None => ssh::resolve_host_alias(url, config.get("core.sshcommand")),
-        Some(_) => None,
-    };
-    let address = Address::new(
-        resolved.as_deref().unwrap_or(url),
-        api.as_deref(),
-        settings.text(None, config::GITHUB_REPOSITORY).as_deref(),
-    )?;
-    Ok((remote, address))
-}
-
 /// Plans a session's push and pull request. It fails if there is nothing to push, or something that must not be pushed.
 ///
 /// This may change the session: one that builds on other sessions' unpushed landings is rebased off those first.
 pub fn plan(project: &Project, session: &Session, options: &Options) -> Result<Plan> {
     let repo = &project.repo;
-    let (remote, address) = address(project)?;
+    let (remote, address) = forge::locate(project)?;
     let scan = MergeScan::of_session(project, project.repo.branches()?, session)?;
     let branches = &scan.branches;
     let tracked = &scan.tracked[0];
@@ -134,7 +110,7 @@ pub fn plan(project: &Project, session: &Session, options: &Options) -> Result<P
 
     let commits = repo.authored_commits(&commits)?;
     let first_run = runs::of_session(project, session)?.into_iter().next();
-    let title = inert_text::subject(&commit_messages::title(&commits, None, &session.name));
+    let mut title = inert_text::subject(&commit_messages::title(&commits, None, &session.name));
     let prompt = if options.includes_prompt {
         first_prompt(project, session, first_run.as_ref())
     } else {
@@ -145,7 +121,11 @@ pub fn plan(project: &Project, session: &Session, options: &Options) -> Result<P
         .filter(|commit| !commit.is_merge())
         .map(AuthoredCommit::message_without_trailers)
         .collect();
-    let description = text::describe(prompt.as_deref(), &messages);
+    let mut description = text::describe(prompt.as_deref(), &messages);
+    if address.kind == ForgeKind::GitLab {
+        title = inert_text::gitlab_title(&title);
+        description = inert_text::gitlab_description(&description);
+    }
 
     // A forced push may overwrite only an earlier state of this very branch, and no commit that was fetched.
     let mut replaces = None;
@@ -247,7 +227,7 @@ impl Plan {
     }
 }
 
-/// Updates a record with what GitHub says of its pull request, and stores it. A merged pull request is also
+/// Updates a record with what the forge says of its pull request, and stores it. A merged pull request is also
 /// recorded as a landing.
 pub fn save(record: &mut PullRequestRecord, project: &Project, pull: &Pull) -> Result<()> {
     let store = Store::open(&project.state)?;

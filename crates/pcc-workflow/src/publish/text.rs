@@ -2,7 +2,7 @@
 //! around it is kept.
 
 use pcc_core::units;
-use pcc_repo::github::inert_text;
+use pcc_repo::forge::inert_text;
 
 const BEGIN: &str = "<!-- git-pcc: begin -->";
 const END: &str = "<!-- git-pcc: end -->";
@@ -47,6 +47,14 @@ pub fn describe(prompt: Option<&str>, messages: &[&str]) -> String {
     text.replace("<!-- git-pcc", "<!- - git-pcc").replace(RELATED, "Related pull requests")
 }
 
+/// Returns our part with the keyword that closes an issue. It comes first, where no open code block can swallow it.
+pub fn closing(issue: Option<u64>, description: &str) -> String {
+    match issue {
+        Some(number) => format!("Closes #{number}\n\n{description}"),
+        None => description.to_owned(),
+    }
+}
+
 /// Splits a body into the text before our part, our part, and the text after it.
 fn split_at_markers(body: &str) -> Option<[&str; 3]> {
     let (before, rest) = body.split_once(BEGIN)?;
@@ -64,13 +72,13 @@ pub fn with_our_part(body: &str, ours: &str) -> String {
 }
 
 /// Returns the body with links to the related pull requests at the end of our part, in place of any earlier links.
-pub fn with_links(body: &str, related: &[u64]) -> String {
+pub fn with_links(body: &str, related: &[String]) -> String {
     let Some([_, ours, _]) = split_at_markers(body) else { return body.to_owned() };
     if related.is_empty() {
         return body.to_owned();
     }
     let description = ours.split(RELATED).next().unwrap_or_default().trim();
-    let links: String = related.iter().map(|number| format!("- #{number}\n")).collect();
+    let links: String = related.iter().map(|reference| format!("- {reference}\n")).collect();
     with_our_part(body, &format!("{description}\n\n{RELATED}\n\n{links}"))
 }
 
@@ -87,11 +95,12 @@ mod tests {
 
     #[test]
     fn only_our_part_changes_however_often() {
-        let first = with_links(&with_our_part("Mine", &describe(Some(END), &["One"])), &[2])
-            + "\nAlso mine";
+        let first =
+            with_links(&with_our_part("Mine", &describe(Some(END), &["One"])), &["#2".into()])
+                + "\nAlso mine";
         let second = with_links(
-            &with_links(&with_our_part(&first, &describe(None, &["Two"])), &[2]),
-            &[2, 3],
+            &with_links(&with_our_part(&first, &describe(None, &["Two"])), &["#2".into()]),
+            &["#2".into(), "#3".into()],
         );
         assert_eq!(
             second,

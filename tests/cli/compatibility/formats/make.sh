@@ -47,8 +47,8 @@ git pcc cleanup
 session shipped
 git push -q origin main
 git pcc pr open shipped
-curl -sf -X PATCH -H "authorization: Bearer $GH_ENTERPRISE_TOKEN" "$(git config pcc.github.api)/repos/me/shop/pulls/2" \
-    -d "{\"state\":\"closed\",\"merged\":true,\"merge_commit_sha\":\"$(git hash-object shop.py)\",\"head\":{\"ref\":\"pcc/shipped\",\"sha\":\"$(git rev-parse pcc/shipped)\"}}"
+git pcc pr shipped --ready
+curl -sf -X PUT -H "authorization: Bearer $GH_ENTERPRISE_TOKEN" "$(git config pcc.github.api)/repos/me/shop/pulls/2/merge"
 git pcc pr --refresh
 
 git pcc compare open --check 'test -e open.txt'

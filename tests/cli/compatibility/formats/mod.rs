@@ -89,7 +89,8 @@ fn make_fixture(fixture: &Path) -> Option<()> {
         Turn::Say("Done")
     });
     world.use_model(&model);
-    github.state.lock().unwrap().check_runs = vec![json!({ "conclusion": "failure" })];
+    let check_runs = json!({ "check_runs": [{ "name": "test", "conclusion": "failure" }] });
+    github.answer("GET /check-runs", usize::MAX, 200, check_runs);
     world.set("PCC_SANDBOX_CHECKPOINT_INTERVAL", "1s");
     world.set("HOME", HOME);
     world.set("PATH", format!("{}:/usr/bin:/bin", world.root.join("bin").display()));

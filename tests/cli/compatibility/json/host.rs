@@ -183,7 +183,8 @@ fn pull_requests() {
     let mut world = shop();
     let mut tour = Tour::default();
     let github = world.github();
-    github.state.lock().unwrap().check_runs = vec![json!({ "conclusion": "success" })];
+    let check_runs = json!({ "check_runs": [{ "name": "test", "conclusion": "failure" }] });
+    github.answer("GET /check-runs", usize::MAX, 200, check_runs);
     world.session("empty", "");
     tour.call(&world, 1, "pr a empty");
     tour.call(&world, 0, "pr --refresh");

@@ -75,7 +75,7 @@ pub struct Row {
     pub is_current: bool,
     pub made_by_pcc: bool,
     pub sandboxed: bool,
-    /// Its pull request, as GitHub last reported it.
+    /// Its pull request, as the forge last reported it.
     pub pull_request: Option<pull_requests::PullRequestStatus>,
 }
 

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use pcc_core::process::{Process, env_var};
-use pcc_repo::github::address::is_github_cloud;
+use pcc_repo::forge::address::is_github_cloud;
 use url::Url;
 
 /// Returns the remote's address with the real name of its host, if it is an SSH address with an alias.
@@ -23,7 +23,8 @@ pub fn resolve_host_alias(remote: &str, ssh_command: Option<&str>) -> Option<Str
     // The configuration may route a real host name to an address or a gateway that serves SSH, and not the API.
     let is_ssh_only_route = host.parse::<IpAddr>().is_ok()
         || host == "localhost"
-        || host.strip_prefix("ssh.") == Some(&alias);
+        || host.strip_prefix("ssh.") == Some(&alias)
+        || host.strip_prefix("altssh.") == Some(&alias);
     if alias.contains('.') && is_ssh_only_route {
         return None;
     }

@@ -7,38 +7,14 @@ use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
 use super::GitHub;
-use super::client::Reply;
+use crate::forge::client::{Reply, text};
+use crate::forge::{Proposal, Pull};
 
-/// A pull request, as GitHub reports it.
-#[derive(Clone)]
-pub struct Pull {
-    pub number: u64,
-    /// The pull request's id in the GraphQL API.
-    node_id: String,
-    pub url: String,
-    pub state: PullRequestState,
-    pub title: String,
-    pub body: String,
-    pub base: String,
-    pub head: Option<Oid>,
-    /// The commit of the base branch that merged the pull request.
-    pub merge_commit: Option<Oid>,
-}
-
-/// The fields of a pull request that is to be opened.
-pub struct Proposal<'a> {
-    pub branch: &'a str,
-    pub base: &'a str,
-    pub title: &'a str,
-    pub body: &'a str,
-    pub is_draft: bool,
-}
-
-impl Pull {
-    fn from_json(json: &Value) -> Result<Self> {
-        let number = json["number"].as_u64().ok_or_else(|| {
-            Error::environment("the answer is not a pull request").hint("check pcc.github.api")
-        })?;
+impl GitHub {
+    pub(super) fn parse_pull(&self, json: &Value) -> Result<Pull> {
+        let number = json["number"]
+            .as_u64()
+            .ok_or_else(|| self.client.unexpected_answer("a pull request"))?;
         let state = if json["merged_at"].is_string() || json["merged"] == true {
             PullRequestState::Merged
         } else if json["state"] == "closed" {
@@ -48,9 +24,8 @@ impl Pull {
         } else {
             PullRequestState::Open
         };
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let commit = |value: &Value| Oid::parse(&text(value)).ok();
-        Ok(Self {
+        Ok(Pull {
             number,
             node_id: text(&json["node_id"]),
             url: text(&json["html_url"]),
@@ -65,55 +40,59 @@ impl Pull {
             } else {
                 None
             },
+            // The field is null while GitHub is working it out.
+            has_conflicts: state.is_open() && json["mergeable"] == false,
         })
     }
-}
 
-impl GitHub<'_> {
     /// Returns `OWNER:BRANCH`, which names a branch in any fork.
     fn qualified_head(&self, branch: &str) -> String {
-        format!("{}:{branch}", self.address.pusher)
+        format!("{}:{branch}", self.client.address.pusher)
     }
 
-    pub async fn pull(&self, number: u64) -> Result<Pull> {
-        Pull::from_json(&self.call(Method::GET, &format!("pulls/{number}"), None).await?)
+    pub(super) async fn find_open_pull(&self, branch: &str) -> Result<Option<Pull>> {
+        let head = self.qualified_head(branch);
+        let query = [("head", head.as_str()), ("state", "open")];
+        let pulls = self.client.list(&self.path("pulls"), &query, "").await?;
+        let pull = pulls.iter().find(|pull| pull["head"]["ref"] == branch);
+        pull.map(|pull| self.parse_pull(pull)).transpose()
     }
 
-    /// Returns the branch's open pull request, if it has one.
-    pub async fn open_pull_of(&self, branch: &str) -> Result<Option<Pull>> {
-        let pulls = self
-            .list("pulls", &[("head", &self.qualified_head(branch)), ("state", "open")], "")
-            .await?;
-        pulls.iter().find(|pull| pull["head"]["ref"] == branch).map(Pull::from_json).transpose()
-    }
-
-    /// Opens a pull request, and returns it with `true`. If the branch turns out to have one already, it returns
-    /// that one with `false`. Where the repository cannot have drafts, it opens an ordinary pull request.
-    pub async fn create(&self, proposal: &Proposal<'_>) -> Result<(Pull, bool)> {
+    /// Where the repository cannot have drafts, this opens an ordinary pull request.
+    pub(super) async fn create_pull(&self, proposal: &Proposal<'_>) -> Result<(Pull, bool)> {
         let Proposal { branch, base, title, body, is_draft } = *proposal;
-        let is_fork = !self.address.repository.starts_with(&format!("{}/", self.address.pusher));
+        let is_fork = !self
+            .client
+            .address
+            .repository
+            .starts_with(&format!("{}/", self.client.address.pusher));
         let head = if is_fork { self.qualified_head(branch) } else { branch.to_owned() };
-        let url = self.url("pulls", &[])?;
+        let url = self.client.url(&self.path("pulls"), &[])?;
         let mut fields =
             json!({ "head": head, "base": base, "title": title, "body": body, "draft": is_draft });
-        let mut reply = self.send(Method::POST, &url, Some(&fields)).await?;
+        let mut reply = self.client.send(Method::POST, &url, Some(&fields)).await?;
         let is_rejected_with = |reply: &Reply, text| {
             reply.status == StatusCode::UNPROCESSABLE_ENTITY && reply.error_message().contains(text)
         };
         if is_rejected_with(&reply, "Draft pull requests are not supported") {
             fields["draft"] = false.into();
-            reply = self.send(Method::POST, &url, Some(&fields)).await?;
+            reply = self.client.send(Method::POST, &url, Some(&fields)).await?;
         }
         if is_rejected_with(&reply, "already exists")
-            && let Some(pull) = self.open_pull_of(branch).await?
+            && let Some(pull) = self.find_open_pull(branch).await?
         {
             return Ok((pull, false));
         }
-        Ok((Pull::from_json(&self.expect_success(reply)?.body)?, true))
+        Ok((self.parse_pull(&self.client.expect_success(reply)?.body)?, true))
     }
 
-    /// Changes a pull request's title, body and base. Only the fields that differ are sent.
-    pub async fn edit(&self, pull: Pull, title: &str, body: &str, base: &str) -> Result<Pull> {
+    pub(super) async fn edit_pull(
+        &self,
+        pull: Pull,
+        title: &str,
+        body: &str,
+        base: &str,
+    ) -> Result<Pull> {
         let fields =
             [("title", &pull.title, title), ("body", &pull.body, body), ("base", &pull.base, base)];
         let mut changed = serde_json::Map::new();
@@ -125,12 +104,12 @@ impl GitHub<'_> {
         if changed.is_empty() {
             return Ok(pull);
         }
-        let path = format!("pulls/{}", pull.number);
-        Pull::from_json(&self.call(Method::PATCH, &path, Some(&changed.into())).await?)
+        let path = self.path(&format!("pulls/{}", pull.number));
+        self.parse_pull(&self.client.call(Method::PATCH, &path, Some(&changed.into())).await?)
     }
 
     /// Marks a draft as ready for review, which the REST API cannot do.
-    pub async fn mark_ready(&self, pull: &mut Pull) -> Result<()> {
+    pub(super) async fn mark_pull_ready(&self, pull: &mut Pull) -> Result<()> {
         let mutation = "mutation($id: ID!) { markPullRequestReadyForReview(input: {pullRequestId: $id}) { pullRequest { isDraft } } }";
         let reply = self.graphql(mutation, json!({ "id": pull.node_id })).await?;
         // GraphQL reports a failure in the body of a successful answer.

@@ -1,6 +1,0 @@
-//! What git-pcc knows about GitHub without calling it: where a repository's API is, the user's token, and how to
-//! write text that notifies nobody.
-
-pub mod address;
-pub mod inert_text;
-pub mod token;
