@@ -70,6 +70,7 @@ fn read_request(project: &Project, args: RunArgs) -> Result<BatchRequest> {
     };
     Ok(BatchRequest {
         tasks: TaskList {
+            issues: Vec::new(),
             arguments: task_arguments,
             file,
             single: prompt.unwrap_or(Work::Command(args.command)),

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use pcc_core::error::Result;
 use pcc_core::units;
 use pcc_repo::coordination::inbox;
-use pcc_repo::notifications::{self, NotificationKind};
+use pcc_repo::notifications;
 use pcc_repo::project::Project;
 use pcc_workflow::steering::{self, Delivery, Route, Sent};
 
@@ -76,10 +76,10 @@ pub fn inbox(dir: &Path, args: &InboxArgs, out: Output) -> Result<ExitCode> {
     let project = Project::open(dir)?;
     let inbox = inbox::inbox(&project, args.name.as_deref(), args.all)?;
     let item = |message: &notifications::Notification| {
-        let source = match (&message.from, message.kind) {
-            (Some(name), _) => format!("from {name}"),
-            (None, NotificationKind::User) => "from the user".to_owned(),
-            (None, kind) => words(kind),
+        let source = match &message.from {
+            Some(name) if message.from_user => format!("from {name} (the user)"),
+            Some(name) => format!("from {name}"),
+            None => words(message.kind),
         };
         format!(
             "{} {}\n  {}\n",

@@ -25,7 +25,6 @@ pub fn pr(dir: &Path, args: PrArgs, out: Output) -> Result<ExitCode> {
         includes_unpushed: args.include_unpushed,
         trust: args.trust,
         skips_hooks: args.no_verify,
-        closes_issue: None,
     };
     let report = with_events_async(async |events| {
         if args.refresh {

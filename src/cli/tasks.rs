@@ -17,7 +17,7 @@ use serde_json::json;
 
 use super::args::{AddTaskArgs, TaskCommand};
 use super::output::{BAD, BOLD, DIM, GOOD, Output, hanging, paint, words};
-use super::sandbox::with_events;
+use super::sandbox::{with_events, with_events_async};
 use super::{Exit, summary, task_table, work};
 
 pub fn dispatch(dir: &Path, command: TaskCommand, out: Output) -> Result<ExitCode> {
@@ -52,8 +52,19 @@ pub fn dispatch(dir: &Path, command: TaskCommand, out: Output) -> Result<ExitCod
 
 fn add(project: &Project, args: AddTaskArgs, out: Output) -> Result<()> {
     let text = args.text.map(|text| prompt::from_bytes(text.as_bytes(), "the task")).transpose()?;
+    let mut issues = Vec::new();
+    if !args.issue.is_empty() || !args.label.is_empty() {
+        issues = with_events_async(async |events| {
+            pcc_workflow::issues::fetch(project, &args.issue, &args.label, events).await
+        })?;
+        if issues.is_empty() {
+            out.result(&Report::default(), || "Added 0 tasks\n".to_owned());
+            return Ok(());
+        }
+    }
     let request = AddRequest {
         list: TaskList {
+            issues,
             arguments: text.map(|text| TaskArgument { text, after: None }).into_iter().collect(),
             file: args.file.map(|path| TaskFile::read(project, &path)).transpose()?,
             name: args.name,

@@ -111,10 +111,12 @@ impl HookEvent {
         match self.activity(activity_before) {
             None => before,
             // A notification follows the event that has the question itself, and says less.
-            Some(Activity::NeedsYou) => (self.tool.question())
-                .or_else(|| self.tool.request_for_permission())
-                .or(before)
-                .or_else(|| Some(excerpt(self.message.as_deref()?, 200))),
+            Some(Activity::NeedsYou) if self.hook_event_name == "Notification" => {
+                before.or_else(|| Some(excerpt(self.message.as_deref()?, 200)))
+            }
+            Some(Activity::NeedsYou) => {
+                self.tool.question().or_else(|| self.tool.request_for_permission())
+            }
             Some(_) => None,
         }
     }

@@ -175,7 +175,7 @@ pub struct RunReport {
     #[serde(default)]
     pub closing_words: Option<String>,
     /// The user's messages that had not reached the agent when the run ended.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub undelivered_messages: Vec<String>,
     /// The name of the sandbox's template.
     pub template: Option<String>,

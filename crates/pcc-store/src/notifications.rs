@@ -19,10 +19,9 @@ const UNREAD_FLAG_FILE: &str = "pcc-news";
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum NotificationKind {
-    /// A message from another session.
     Message,
-    /// A message from the user.
-    User,
+    /// A message in the user's own words. It is read as a [`Self::Message`] that has `from_user` set.
+    UserMessage,
     /// One of the user's messages has not reached its agent.
     Undelivered,
     Merge,
@@ -42,6 +41,8 @@ pub struct Notification {
     pub kind: NotificationKind,
     /// The session that wrote a message.
     pub from: Option<String>,
+    /// Whether the user wrote it, in that session's folder.
+    pub from_user: bool,
     pub text: String,
     pub at: Timestamp,
     /// Whether it had been delivered before.
@@ -64,9 +65,12 @@ pub fn set_unread_flag(git_dir: &Path, has_unread: bool) {
 }
 
 fn read_notification(row: &rusqlite::Row) -> rusqlite::Result<Notification> {
+    let kind = enum_column(row, 1)?;
+    let from_user = kind == NotificationKind::UserMessage;
     Ok(Notification {
         id: row.get(0)?,
-        kind: enum_column(row, 1)?,
+        kind: if from_user { NotificationKind::Message } else { kind },
+        from_user,
         from: row.get(2)?,
         text: row.get(3)?,
         at: timestamp_column(row, 4)?,

@@ -1,7 +1,7 @@
 //! The features that take several steps, on the host and in sandboxes: the backlog, landing, publishing and cleanup.
 //! Each has one entry point, which the command line, the MCP server and the dashboard call. Nothing prints or exits.
 //!
-//! - [`tasks`] stores tasks, which [`task_list`] reads and [`plan`] has an agent write. [`work`] and [`batch`] take them
+//! - [`tasks`] stores tasks, which [`task_list`] reads, [`issues`] fetches and [`plan`] has an agent write. [`work`] and [`batch`] take them
 //!   through the `scheduler`, and show that to a [`watcher`].
 //! - [`land`] is the landing queue, [`compare`] ranks attempts at one task, and [`publish`] opens pull requests
 //!   through a [`forge`].
@@ -21,6 +21,7 @@ pub mod doctor;
 pub mod forge;
 pub mod init;
 pub mod interactive;
+pub mod issues;
 pub mod land;
 pub mod plan;
 pub mod publish;

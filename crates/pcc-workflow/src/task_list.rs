@@ -8,7 +8,7 @@ use pcc_agent::tasks::{self, ListedTask, TaskDependency};
 use pcc_core::error::{Error, Result};
 use pcc_core::{Oid, RefName, SessionName, lossy_path};
 use pcc_repo::backlog::add::{Addition, NewTask};
-use pcc_repo::backlog::{Origin, Rules, TaskWork};
+use pcc_repo::backlog::{IssueLink, Origin, Rules, TaskWork};
 use pcc_repo::coordination::claims;
 use pcc_repo::integration::secrets;
 use pcc_repo::project::Project;
@@ -33,12 +33,21 @@ pub struct TaskFile {
     text: String,
 }
 
+/// A task that was made from an issue.
+#[derive(Serialize, Deserialize)]
+pub struct IssueTask {
+    pub(crate) prompt: String,
+    pub(crate) title: String,
+    pub(crate) link: IssueLink,
+}
+
 /// It is plain data, so it can be sent to a detached process.
 #[derive(Default, Serialize, Deserialize)]
 pub struct TaskList {
     pub arguments: Vec<TaskArgument>,
     /// The tasks of the file come after those of the arguments.
     pub file: Option<TaskFile>,
+    pub issues: Vec<IssueTask>,
     /// A prompt or a command, whose text is taken as it is.
     pub single: Work,
     /// The name of the only task. With several tasks, each one without a name gets this one and its number.
@@ -111,6 +120,10 @@ impl TaskList {
                 return Err(Error::usage("the task file has no open task")
                     .hint("write one a line, or a Markdown list"));
             }
+        }
+        for IssueTask { prompt, title, link } in &self.issues {
+            let task = Task::Agent { prompt: prompt.clone(), title: title.clone(), resume: false };
+            tasks.push(NewTask { issue: Some(link.clone()), ..reader.task(task)? });
         }
         match self.single.clone().into_task()? {
             Task::Nothing if !tasks.is_empty() || self.file.is_some() => {}

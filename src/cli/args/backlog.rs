@@ -11,7 +11,7 @@ use crate::cli::complete::task_names;
 
 #[derive(Subcommand)]
 pub enum TaskCommand {
-    /// Store a task, or those of a file; `work` starts them
+    /// Store a task, or those of a file or of issues; `work` starts them
     Add(Box<AddTaskArgs>),
     /// Show each task's state, and why it waits or has ended
     List {
@@ -39,15 +39,22 @@ pub enum TaskCommand {
 
 #[derive(Args)]
 #[command(
-    group(ArgGroup::new("what").args(["text", "file"]).required(true)),
+    group(ArgGroup::new("what").args(["text", "file", "issue", "label"]).required(true).multiple(true)),
     mut_arg("budget", |arg| arg.help("The spending limit for all runs of each task, in US dollars"))
 )]
 pub struct AddTaskArgs {
     /// What the agent should do
+    #[arg(conflicts_with_all = ["file", "issue", "label"])]
     pub text: Option<OsString>,
     /// Read tasks from a file, one a line or as a Markdown list; or from stdin with -
     #[arg(long, alias = "task-file", value_name = "FILE", allow_hyphen_values = true)]
     pub file: Option<PathBuf>,
+    /// Make a task of each of these issues of the remote's repository; its pull request or commit closes the issue
+    #[arg(long, value_name = "N", num_args = 1.., value_delimiter = ',', value_parser = issue_number, conflicts_with = "file")]
+    pub issue: Vec<u64>,
+    /// The same for each open issue with this label; may be repeated
+    #[arg(long, value_name = "LABEL", conflicts_with = "file")]
+    pub label: Vec<String>,
     /// The name of the task and its session [default: from the text]
     #[arg(long, allow_hyphen_values = true)]
     pub name: Option<String>,
@@ -70,6 +77,11 @@ pub struct AddTaskArgs {
     pub review: ReviewRuleArgs,
     #[command(flatten)]
     pub options: RunOptionArgs,
+}
+
+fn issue_number(text: &str) -> Result<u64, String> {
+    let number = text.trim().trim_start_matches('#').parse().ok().filter(|number| *number > 0);
+    number.ok_or_else(|| "give the issue's number, such as 12".to_owned())
 }
 
 #[derive(Args)]

@@ -125,7 +125,7 @@ pub struct SendArgs {
     /// A session's or a task's name, or all
     #[arg(add = session_names())]
     pub name: String,
-    /// The message; one from another session has at most 2,000 characters
+    /// The message
     #[arg(required = true)]
     pub text: Vec<String>,
     /// Interrupt the agent's response or command, instead of waiting for its end

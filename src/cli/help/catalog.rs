@@ -18,6 +18,7 @@ pub const GROUPS: &[Group] = &[
             "git pcc task list",
             "git pcc task add 'Hide deleted users' --after deleted-at --touches app/api",
             "git pcc task add --file TODO.md",
+            "git pcc task add --issue 12 14 --label agent",
             "git pcc task show deleted-at",
             "git pcc task cancel deleted-at",
             "git pcc task retry --all",

@@ -135,6 +135,7 @@ fn busy_day(words: &str) -> State {
     let message = |kind, from: Option<&str>, read| Message {
         to: name("limits"),
         item: notifications::Notification {
+            from_user: false,
             id: 1,
             kind,
             from: from.map(str::to_owned),

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use serde_json::json;
 
-use super::{assert_main_was_always_green, reason, scripted_world, states, task, task_file, work};
+use super::{assert_main_was_always_green, reason, scripted_world, states, task_file, work};
 use crate::support::referee::Referee;
 use crate::support::{assert_has, eventually, rows};
 
@@ -248,17 +248,4 @@ fn landings_are_pushed_if_asked() {
         world.git(&["-C", "../up.git", "ls-tree", "--name-only", "main"]),
         "README.md\na\nb"
     );
-}
-
-#[test]
-fn each_task_gets_a_pull_request_if_asked() {
-    let mut world = or_leave_out!(scripted_world());
-    let github = world.github();
-    work(
-        &world,
-        &[task_file(&world, &["touch a (name: a)", "touch b (name: b) (after: a)"]), "--pr"],
-    )
-    .exits(0);
-    assert_eq!([github.request(1).base, github.request(2).base], ["main", "pcc/a"]);
-    assert!(task(&world, "b")["pull_request"].is_string());
 }

@@ -1,7 +1,8 @@
 //! Tests what is the same on GitHub and GitLab, against a stand-in for each, and that others' clients accept those.
 
 mod client;
-mod library;
+mod following;
+mod issues;
 mod peers;
 mod requests;
 mod tokens;

@@ -76,7 +76,8 @@ impl Denials {
         let text = result_text(block);
         // git-pcc's own hook denies an edit to what another session has claimed, and that is no fault.
         let is_a_claim = text.starts_with("git-pcc: ") || text.contains("hook error: git-pcc: ");
-        if is_a_claim || self.failures.len() >= MAX_CALLS {
+        // Claude Code's tool for questions needs a terminal, but the question reaches the user all the same.
+        if is_a_claim || tool == "AskUserQuestion" || self.failures.len() >= MAX_CALLS {
             return;
         }
         let is_denial = text.contains("is disabled for this session");

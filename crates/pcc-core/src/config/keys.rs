@@ -303,7 +303,7 @@ keys! {
     AGENT_NAME = "agent.name", Text, Some("claude"), NeededExcept(&["claude"]);
     AGENT_CARRY = "agent.carry", Names, None, Needed;
     AGENT_STALL_TIMEOUT = "agent.stallTimeout", Time, Some("10m"), Needed;
-    PR_POLL_INTERVAL = "pr.pollInterval", Time, Some("30s"), Needed;
+    PR_POLL_INTERVAL = "pr.pollInterval", Time, Some("10s"), Needed;
     PR_MAX_REPAIRS = "pr.maxRepairs", Count, Some("5"), Needed;
     BUDGET_RUN = "budget.run", Dollars, None, NotNeeded;
     BUDGET_BATCH = "budget.batch", Dollars, None, NotNeeded;

@@ -123,7 +123,7 @@ impl Editor<'_> {
         let task = self.task(id);
         let stage = match task.stage().stop().map_or(task.stage(), |stop| &stop.retry_at) {
             Stage::Proposed => Stage::ToRun,
-            Stage::Ready => Stage::ToCheck,
+            Stage::Ready | Stage::ToReview => Stage::ToCheck,
             _ if task.has_new_instructions() => Stage::ToRun,
             stage => stage.clone(),
         };

@@ -140,7 +140,7 @@ impl Editor<'_> {
             return self.hand_to_user(id, reason);
         };
 
-        self.note(id, &problem);
+        self.note(id, &format!("needs a repair, since {problem}"));
         self.change(id, |progress| {
             progress.following.repairs += 1;
             progress.following.failed_jobs = Some((pull.head, pull.failed_jobs));

@@ -177,9 +177,11 @@ impl Backlog {
 
     /// Whether the user has cancelled or paused a task, so that its present step is to be stopped.
     pub fn is_withdrawn(&self, task: &Task) -> bool {
-        !task.stage().is_open()
-            || task.progress.is_paused
-            || self.control.pause == Some(Pause::ByUser)
+        !task.stage().is_open() || task.progress.is_paused || self.is_paused_by_user()
+    }
+
+    pub fn is_paused_by_user(&self) -> bool {
+        self.control.pause == Some(Pause::ByUser)
     }
 
     pub fn owned_by<'a>(&'a self, owner: &'a RunId) -> impl Iterator<Item = &'a Task> + Clone {

@@ -45,7 +45,7 @@ pub struct PullRequestStatus {
     pub state: PullRequestState,
     pub checks: Option<ChecksState>,
     /// The names of the jobs that failed.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failed_jobs: Vec<String>,
     pub seen_at: Timestamp,
 }
@@ -63,9 +63,6 @@ pub struct PullRequestRecord {
     /// The batch that the session came from. The pull requests of one batch link to each other too.
     pub batch: Option<RunId>,
     pub pushed_at: Timestamp,
-    /// The issue that the pull request closes. An update of the body keeps it.
-    #[serde(default)]
-    pub closes_issue: Option<u64>,
 }
 
 impl PullRequestRecord {

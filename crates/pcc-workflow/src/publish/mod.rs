@@ -24,7 +24,8 @@ use serde::Serialize;
 use crate::compare;
 use crate::forge::{self, Forge, Proposal, Pull};
 use plan::Plan;
-pub use refresh::{refresh, refresh_one};
+pub use refresh::refresh;
+pub(crate) use refresh::refresh_one;
 
 /// The options of `pr`.
 #[derive(Clone, Default)]
@@ -41,8 +42,6 @@ pub struct Options {
     /// Whether the user accepts files from a sandbox that CI runs.
     pub trust: bool,
     pub skips_hooks: bool,
-    /// The issue that merging the pull request closes. Later updates of the pull request keep it.
-    pub closes_issue: Option<u64>,
 }
 
 /// A pull request that was opened, updated or refreshed.
@@ -221,9 +220,8 @@ async fn publish_one(
     let title = token_redactor.redact(options.title.as_ref().unwrap_or(&plan.title));
     let earlier = stored_record(project, session).await?;
     let earlier = earlier.filter(|record| record.address.is_same_repository(forge.address()));
-    let closes_issue =
-        options.closes_issue.or(earlier.as_ref().and_then(|record| record.closes_issue));
-    let description = text::closing(closes_issue, &token_redactor.redact(&plan.description));
+    let description =
+        text::closing(session.closes_issue(), &token_redactor.redact(&plan.description));
     let plan =
         blocking_on(project, move |project| plan.push(project, &token_redactor).map(|()| plan))
             .await?;
@@ -273,7 +271,6 @@ async fn publish_one(
         batch: plan.batch,
         address: plan.address,
         pushed_at: project.now(),
-        closes_issue,
     };
     let record = save(project, record, &pull).await?;
     marked_ready?;

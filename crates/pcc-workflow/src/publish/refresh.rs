@@ -39,7 +39,7 @@ pub async fn refresh(project: &Project, events: &EventSink) -> Result<Report> {
 ///
 /// Unlike [`refresh`], this fails if the checks of an open pull request cannot be read. One that is no longer open is
 /// returned without checks.
-pub async fn refresh_one(
+pub(crate) async fn refresh_one(
     project: &Project,
     forge: &dyn Forge,
     session: &Session,

@@ -109,7 +109,9 @@ pub fn request_changes(
         approval::change_of(&approval::own_work(project, reviews.state.branches(), session)?);
     let comparison = Comparison { project, session, present: &present };
     let prompt = comments.to_prompt(&project.repo, &comparison.change_in_mind(seen)?)?;
+    let from = steering::place_of_user(project, &reviews.state)?;
     let words = Words {
+        from: &from,
         source: Source::Review,
         text: steering::require_sendable(&prompt)?,
         interrupts: false,

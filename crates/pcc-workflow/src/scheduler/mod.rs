@@ -3,9 +3,11 @@
 //!
 //! - `next` decides what to start, as a pure function. The scheduler stores that each step begins, and then starts it.
 //! - `steps` carries the steps out, by the [`terms`] of each task.
+//! - `poll` asks a forge about the tasks' pull requests, whose bases `remote_target` fetches.
 //! - `pcc_repo::backlog::results` says what each step's end does to its task.
 
 pub(crate) mod next;
+mod poll;
 mod remote_target;
 mod steps;
 pub(crate) mod terms;
@@ -14,7 +16,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures_util::future::LocalBoxFuture;
+use futures_util::future::{LocalBoxFuture, OptionFuture};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use jiff::{SignedDuration, Timestamp};
@@ -32,6 +34,7 @@ use tokio_util::sync::CancellationToken;
 use crate::land::PlannedRepair;
 use crate::watcher::Watcher;
 use next::{Action, Decision, Situation};
+use poll::{Polled, Poller};
 use steps::{Assignment, StepResult};
 
 pub(crate) use steps::run_and_confirm;
@@ -55,6 +58,8 @@ pub(crate) struct Scheduler {
     cancellations: HashMap<TaskId, CancellationToken>,
     planned_repairs: HashMap<TaskId, PlannedRepair>,
     backlog_for_landings: Arc<Mutex<StoredBacklog>>,
+    /// It is `None` unless this scheduler follows the backlog's pull requests.
+    poller: Option<Poller>,
     wake_at: Option<Timestamp>,
     /// When the sessions were last looked at. It is `None` if they must be before anything else starts.
     observed_at: Option<Timestamp>,
@@ -75,9 +80,15 @@ impl Scheduler {
             cancellations: HashMap::new(),
             planned_repairs: HashMap::new(),
             backlog_for_landings: Arc::new(Mutex::new(StoredBacklog::open(project)?)),
+            poller: None,
             wake_at: None,
             observed_at: None,
         })
+    }
+
+    /// Has this scheduler follow the pull requests of all tasks.
+    pub fn following_pull_requests(self) -> Self {
+        Self { poller: Some(Poller::default()), ..self }
     }
 
     /// Has the sessions looked at before anything else starts.
@@ -115,7 +126,12 @@ impl Scheduler {
         for action in decision.actions {
             self.start(action, watcher);
         }
-        Ok(decision.can_move)
+        if let Some(poller) = &mut self.poller
+            && poller.is_due(&self.backlog, self.project.now())
+        {
+            poller.start(&self.project, &self.backlog);
+        }
+        Ok(decision.can_move || self.poller.as_ref().is_some_and(Poller::is_under_way))
     }
 
     /// Whether a task of this process could move in a newer state of the backlog than it has read.
@@ -175,6 +191,9 @@ impl Scheduler {
         loop {
             tokio::select! {
                 Some((action, results)) = self.running.next() => return self.end(&action, results).await,
+                Some(polled) = OptionFuture::from(self.poller.as_mut().map(Poller::finish)) => {
+                    return self.end_poll(polled).map(|()| Vec::new());
+                }
                 () = tokio::time::sleep(POLL_INTERVAL) => {}
             }
             self.backlog.refresh()?;
@@ -186,11 +205,17 @@ impl Scheduler {
             } else {
                 self.wake_at.is_some_and(|time| time <= now)
                     || is_observation_due(&self.backlog, self.observed_at, now)
+                    || self.poller.as_ref().is_some_and(|poller| poller.is_due(&self.backlog, now))
             };
             if self.backlog.take_change_flag() || has_work {
                 return Ok(Vec::new());
             }
         }
+    }
+
+    fn end_poll(&mut self, polled: Polled) -> Result<()> {
+        let Self { project, backlog, poller: Some(poller), .. } = self else { return Ok(()) };
+        backlog.update(|editor| poller.apply(project, polled, editor))
     }
 
     async fn end(

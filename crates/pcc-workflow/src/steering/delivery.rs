@@ -26,6 +26,8 @@ use crate::run_request::{RunRequest, Work};
 const MAX_WAIT_FOR_START: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Words<'a> {
+    /// The session in whose folder the user is.
+    pub from: &'a SessionName,
     pub source: Source,
     pub text: &'a str,
     /// Whether a running agent is to stop what it is doing first.
@@ -123,17 +125,6 @@ impl<'a> Recipient<'a> {
         self.leave_in_inbox(session, words)
     }
 
-    /// Like [`Self::tell`], but it never gives an agent another run.
-    pub fn tell_if_at_work(&self, words: &Words, events: &EventSink) -> Result<Delivery> {
-        if let Some(delivery) = self.tell_running_agent(words, events)? {
-            return Ok(delivery);
-        }
-        if let Some(session) = self.session {
-            notifications::post_new(self.project, session, NotificationKind::User, words.text)?;
-        }
-        Ok(Delivery::new(self.name, Route::Inbox))
-    }
-
     fn running_folder(&self) -> Option<RunFolder> {
         let session = self.task.and_then(Task::session).or(self.session.map(|own| &own.name))?;
         let mut unfinished = runs::unfinished(&self.project.state).into_iter();
@@ -143,7 +134,11 @@ impl<'a> Recipient<'a> {
     }
 
     /// Returns `None` unless an unattended Claude Code is running, and still takes messages.
-    fn tell_running_agent(&self, words: &Words, events: &EventSink) -> Result<Option<Delivery>> {
+    pub fn tell_running_agent(
+        &self,
+        words: &Words,
+        events: &EventSink,
+    ) -> Result<Option<Delivery>> {
         let Some(folder) = self.running_folder() else { return Ok(None) };
         if !folder.manifest().load()?.is_some_and(|manifest| manifest.takes_messages()) {
             return Ok(None);
@@ -254,7 +249,16 @@ impl<'a> Recipient<'a> {
     /// Only an agent at a terminal has hooks that read the inbox soon, and only a session on the host can expect one.
     fn leave_in_inbox(&self, session: &Session, words: &Words) -> Result<Delivery> {
         let project = self.project;
-        notifications::post_new(project, session, NotificationKind::User, words.text)?;
+        if words.source == Source::Message {
+            notifications::require_short(words.text)?;
+        }
+        notifications::post_message(
+            project,
+            words.from,
+            &[session],
+            NotificationKind::UserMessage,
+            words.text,
+        )?;
         let agents = LiveAgents::load(project);
         let run = self.running_folder().and_then(|folder| folder.read());
         let is_at_a_terminal = agents.live_heartbeats(session).next().is_some()

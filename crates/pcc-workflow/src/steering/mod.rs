@@ -8,7 +8,7 @@ use pcc_core::SessionName;
 use pcc_core::error::{Error, Result};
 use pcc_repo::backlog::instructions::Source;
 use pcc_repo::backlog::view::View;
-use pcc_repo::notifications;
+use pcc_repo::notifications::{self, NotificationKind};
 use pcc_repo::project::Project;
 use pcc_repo::state::sessions::Session;
 use pcc_repo::state::{RepoState, runs, work_state};
@@ -33,6 +33,11 @@ pub struct Sent {
 }
 
 impl Sent {
+    fn by_user(from: SessionName, deliveries: Vec<Delivery>) -> Self {
+        let to = deliveries.iter().map(|delivery| delivery.name.clone()).collect();
+        Self { from, to, as_user: true, deliveries }
+    }
+
     /// Whether there was anyone to write to, and each of them has the words or will get them.
     pub fn is_good(&self) -> bool {
         !self.to.is_empty() && self.deliveries.iter().all(|delivery| delivery.route != Route::None)
@@ -101,19 +106,44 @@ pub fn send_as_user(
     interrupts: bool,
     events: &EventSink,
 ) -> Result<Sent> {
-    let words = Words { source: Source::Message, text: require_sendable(text)?, interrupts };
     let (state, tasks) = load(project)?;
-    let mut deliveries = Vec::new();
-    if to == "all" {
-        for session in state.sessions().all.iter().filter(|session| !session.is_current(project)) {
-            let recipient = Recipient::of_session(project, &tasks.backlog, session);
-            deliveries.push(recipient.tell_if_at_work(&words, events)?);
-        }
+    let from = place_of_user(project, &state)?;
+    let words =
+        Words { from: &from, source: Source::Message, text: require_sendable(text)?, interrupts };
+    let deliveries = if to == "all" {
+        tell_all(project, &state, &tasks, &words, events)?
     } else {
-        let recipient = Recipient::named(project, &state, &tasks.backlog, to)?;
-        deliveries.push(recipient.tell(&words, events)?);
+        vec![Recipient::named(project, &state, &tasks.backlog, to)?.tell(&words, events)?]
+    };
+    Ok(Sent::by_user(from, deliveries))
+}
+
+/// Writes to each running agent, and to the inboxes of all other sessions. No agent is given another run.
+fn tell_all(
+    project: &Project,
+    state: &RepoState,
+    tasks: &View,
+    words: &Words,
+    events: &EventSink,
+) -> Result<Vec<Delivery>> {
+    notifications::require_short(words.text)?;
+    let mut deliveries = Vec::new();
+    let mut with_inbox = Vec::new();
+    for session in state.sessions().all.iter().filter(|session| session.name != *words.from) {
+        let recipient = Recipient::of_session(project, &tasks.backlog, session);
+        deliveries.push(recipient.tell_running_agent(words, events)?.unwrap_or_else(|| {
+            with_inbox.push(session);
+            Delivery::new(&session.name, Route::Inbox)
+        }));
     }
-    sent(project, &state, deliveries)
+    notifications::post_message(
+        project,
+        words.from,
+        &with_inbox,
+        NotificationKind::UserMessage,
+        words.text,
+    )?;
+    Ok(deliveries)
 }
 
 /// Answers the question of an unattended agent.
@@ -137,8 +167,10 @@ pub fn answer(project: &Project, name: &str, text: &str, events: &EventSink) -> 
     };
     let question = question.ok_or_else(|| has_no_question(name))?;
     let text = format!("You asked: {question}\n\nMy answer: {text}\n\nNow go on with the task.");
-    let words = Words { source: Source::Answer, text: &text, interrupts: false };
-    sent(project, &state, vec![recipient.tell(&words, events)?])
+    let from = place_of_user(project, &state)?;
+    let words = Words { from: &from, source: Source::Answer, text: &text, interrupts: false };
+    let delivery = recipient.tell(&words, events)?;
+    Ok(Sent::by_user(from, vec![delivery]))
 }
 
 fn has_no_question(name: &str) -> Error {
@@ -154,11 +186,10 @@ fn load(project: &Project) -> Result<(RepoState, View)> {
     Ok((state, tasks))
 }
 
-fn sent(project: &Project, state: &RepoState, deliveries: Vec<Delivery>) -> Result<Sent> {
-    let from = match state.sessions().current(project) {
-        Some(session) => session.name.clone(),
-        None => SessionName::parse("user")?,
-    };
-    let to = deliveries.iter().map(|delivery| delivery.name.clone()).collect();
-    Ok(Sent { from, to, as_user: true, deliveries })
+/// Returns the session in whose folder the user has given the command. A bare repository's own folder is none.
+pub(crate) fn place_of_user(project: &Project, state: &RepoState) -> Result<SessionName> {
+    match state.sessions().current(project) {
+        Some(session) => Ok(session.name.clone()),
+        None => SessionName::parse("user"),
+    }
 }

@@ -30,6 +30,7 @@ use crate::cleanup;
 use crate::review::ReviewRules;
 use crate::run_request::all_options;
 use crate::scheduler::{Scheduler, terms};
+use crate::steering;
 use crate::task_list::TaskList;
 use crate::watcher::{Update, Watcher};
 use notify::Notifier;
@@ -98,6 +99,9 @@ impl Work {
         tools: ToolServer,
         events: &EventSink,
     ) -> Result<Self> {
+        if request.review.needs_approval == Some(false) {
+            steering::require_user(&project, "do without the review")?;
+        }
         request.options.resolve(&project.settings)?;
         let common =
             Request { tools: Some(tools), ..Request::new(pcc_run::Task::Nothing, request.options) };
@@ -182,6 +186,7 @@ impl Work {
         let holds = Holds::new(&backlog, self.project.now());
         let can_move = |task: &Task| {
             task.progress.step.is_some()
+                || task.follows_a_pull_request()
                 || task.stage().is_open()
                     && holds.on(task).is_none_or(|hold| hold.may_end_by_itself())
         };
@@ -293,7 +298,8 @@ impl Work {
         if self.backlog.tasks().any(|task| task.progress.step.is_some()) {
             cleanup::remove_abandoned_checks(&self.project, events).await;
         }
-        let mut scheduler = Scheduler::new(&self.project, self.common.clone())?;
+        let mut scheduler =
+            Scheduler::new(&self.project, self.common.clone())?.following_pull_requests();
         let result = self.turn_until_nothing_moves(&mut scheduler, notifier, watcher).await;
         if result.is_err() {
             scheduler.abandon().await;

@@ -4,6 +4,7 @@
 mod backlog;
 mod environment;
 mod host;
+mod review;
 mod runs;
 
 use std::collections::BTreeSet;

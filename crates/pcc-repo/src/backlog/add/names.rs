@@ -99,7 +99,10 @@ pub fn choose(
             continue;
         }
         // A name that is too long for its attempts is accepted here, and refused when they are named.
-        let from_title = SessionName::from_text(&task.title);
+        let from_title = match &task.issue {
+            Some(issue) => SessionName::parse(&format!("issue-{}", issue.number))?,
+            None => SessionName::from_text(&task.title),
+        };
         let free = from_title.and_alternatives().find(|name| taken.reserve(name).unwrap_or(true));
         names.push(free.unwrap_or(from_title));
     }

@@ -38,7 +38,9 @@ impl Step<'_> {
         if repo.branch_tip(branch)?.as_ref() != Some(tip) {
             return Err(Blocked::BranchMoved.because("its branch has just moved", "try again"));
         }
-        transaction.add_fork_point(&checkout.git_dir, onto)?;
+        if !self.request.is_own_pushed_work {
+            transaction.add_fork_point(&checkout.git_dir, onto)?;
+        }
 
         let operation = transaction.join_or_start_operation(*self.operation)?;
         let branch_move =

@@ -15,6 +15,8 @@ pub struct Request {
     pub all: bool,
     /// The revision to rebase onto, in place of each session's target.
     pub onto: Option<String>,
+    /// Whether `onto` is the session's own branch as others have added to it, so that its commits stay the session's work.
+    pub is_own_pushed_work: bool,
     /// Whether to only report what would happen.
     pub check: bool,
     /// Whether the current session's own agent is asking, and so knows that its files will move.

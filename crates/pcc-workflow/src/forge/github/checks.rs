@@ -13,6 +13,13 @@ use crate::forge::{Checks, FailedJob};
 
 impl GitHub {
     pub(super) async fn checks_of(&self, commit: &Oid) -> Result<Checks> {
+        // The workflows are read before their jobs, so that one which fails meanwhile is not taken for one without jobs.
+        // If the token may not read the workflows, checks are told apart by their names alone.
+        let query = [("head_sha", commit.as_str())];
+        let workflows =
+            self.client.try_list(&self.path("actions/runs"), &query, "/workflow_runs").await?;
+        let workflows = workflows.unwrap_or_default();
+
         let path = self.path(&format!("commits/{commit}"));
         let runs = self.client.try_list(&format!("{path}/check-runs"), &[], "/check_runs").await?;
         let statuses = self.client.try_list(&format!("{path}/status"), &[], "/statuses").await?;
@@ -21,11 +28,6 @@ impl GitHub {
             (Err(error), Err(_)) => return Err(error),
             (runs, statuses) => (runs.unwrap_or_default(), statuses.unwrap_or_default()),
         };
-        // If the token may not read the workflows, checks are told apart by their names alone.
-        let query = [("head_sha", commit.as_str())];
-        let workflows =
-            self.client.try_list(&self.path("actions/runs"), &query, "/workflow_runs").await?;
-        let workflows = workflows.unwrap_or_default();
 
         let mut states = Vec::new();
         let mut failed = Vec::new();

@@ -136,12 +136,12 @@ impl Simulation {
     /// Starts what is due, and goes on to the next end of a step or a wait. Returns false if nothing can move.
     fn turn(&mut self) -> bool {
         let mut editor = Editor::new(&mut self.backlog, self.now);
-        adopt(&mut editor, &self.owner, std::slice::from_ref(&self.owner)).unwrap();
         self.world.observe(&mut editor);
         let in_review = editor.tasks().filter(|task| *task.stage() == Stage::ToApprove);
         for id in in_review.map(|task| task.id).collect::<Vec<_>>() {
             self.world.approve(id, &mut editor);
         }
+        adopt(&mut editor, &self.owner, std::slice::from_ref(&self.owner)).unwrap();
         let has_planned_repair = &|id| self.world.has_planned_repair(id);
         let situation =
             Situation { owner: &self.owner, slots: self.slots, has_planned_repair, now: self.now };
