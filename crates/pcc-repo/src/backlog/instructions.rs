@@ -76,6 +76,8 @@ impl Editor<'_> {
                 self.change(id, |progress| {
                     progress.retries_used = 0;
                     progress.restarts = 0;
+                    progress.repairs.count = 0;
+                    progress.repairs.last_run = None;
                     progress.cut_short = None;
                 });
                 self.move_to(id, Stage::ToRun, &format!("goes back to its agent, with {words}"));

@@ -125,6 +125,9 @@ impl World {
             assert!(!backlog.is_withdrawn(task), "{name} is cancelled or paused");
             assert!(!self.has_landed(*id), "{name} has landed already");
             self.assert_its_dependencies_are_met(task);
+            if task.has_new_instructions() {
+                self.give_new_tries(*id);
+            }
             match action {
                 Action::Land(_) => {
                     assert!(task.spec.goal.lands(), "{name} may not land");
@@ -136,13 +139,6 @@ impl World {
                 }
                 _ => {}
             }
-        }
-        if let Action::Run(id) = action
-            && backlog.get(*id).unwrap().has_new_instructions()
-        {
-            let truth = self.truth(*id);
-            truth.failed_checks = 0;
-            truth.breakdowns = 0;
         }
         if let Action::Repair(id) = action {
             self.planned_repairs.remove(id);
@@ -171,11 +167,8 @@ impl World {
             assert!(now >= until, "{name} runs before the usage limit has ended");
         }
         let truth = self.truth(task.id);
-        // New words for its agent give a task all its tries again.
-        if !task.has_new_instructions() {
-            assert!(truth.failed_checks <= task.max_retries(), "{name} is fixed too often");
-            assert!(truth.breakdowns <= MAX_RESTARTS, "{name} is restarted too often");
-        }
+        assert!(truth.failed_checks <= task.max_retries(), "{name} is fixed too often");
+        assert!(truth.breakdowns <= MAX_RESTARTS, "{name} is restarted too often");
         assert!(truth.repairs <= MAX_REPAIRS, "{name} is repaired too often");
 
         if !task.has_started() {
