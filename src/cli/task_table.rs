@@ -54,13 +54,17 @@ pub fn describe(report: &Report) -> String {
 
 pub fn details(row: &Row) -> String {
     let mut text = String::new();
-    if let Some(reason) = row.reason.as_ref().filter(|_| row.state.needs_the_user()) {
+    if row.state.needs_the_user()
+        && let Some(reason) = &row.reason
+    {
         text += &format!("  {}\n", hanging(reason, 2));
     }
     for warning in &row.warnings {
         text += &format!("  {} {}\n", paint(CAUTION, "warning:"), hanging(warning, 4));
     }
-    if let Some(command) = row.next_command.as_ref().filter(|_| row.state.needs_the_user()) {
+    if row.state.needs_the_user()
+        && let Some(command) = &row.next_command
+    {
         text += &format!("  {} {command}\n", paint(ACCENT, "Next:"));
     }
     text

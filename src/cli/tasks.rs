@@ -128,7 +128,9 @@ fn describe_task(details: &Details) -> String {
         paint(BOLD, &row.name),
         paint(task_table::state_style(row.state), row.state.label())
     );
-    if let Some(reason) = row.reason.as_ref().filter(|_| !row.state.needs_the_user()) {
+    if !row.state.needs_the_user()
+        && let Some(reason) = &row.reason
+    {
         text += &format!(": {}", hanging(reason, 2));
     }
     text += &format!("\n{}\n    {}\n\n", task_table::details(row), hanging(&details.prompt, 4));

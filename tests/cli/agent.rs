@@ -41,7 +41,7 @@ fn its_commits_reach_the_branch_and_the_key_stays_out(mut world: World) {
         "auth succeeded",
         "$0.06",
         "2 commits on pcc/auth: 2 files changed, +2 -0",
-        "git diff main...pcc/auth",
+        "git pcc review auth",
     ] {
         assert_has(&run.stdout, summary);
     }

@@ -56,12 +56,14 @@ pub async fn plan(
     events.finish();
     let mut run = launched?;
     let written = file_of(project, &run, &file_name)?;
-    if let Some(tip) = run.end_commit.clone().filter(|_| run.parked_on.is_none()) {
+    if run.parked_on.is_none()
+        && let Some(tip) = run.end_commit.clone()
+    {
         for_run::discard_session(project, &mut run, &tip)?;
     }
 
     let answer = list_in(&answer.lock().unwrap_or_else(PoisonError::into_inner));
-    let Some(text) = written.or(answer).filter(|_| run.outcome == Outcome::Success) else {
+    let (Outcome::Success, Some(text)) = (run.outcome, written.or(answer)) else {
         let problem = match (&run.question, run.outcome) {
             (Some(question), _) => format!("the agent asks: {question}"),
             (_, Outcome::Success) => {
@@ -87,13 +89,11 @@ pub async fn plan(
 /// Returns the file's name, if the file may be written.
 fn require_writable(output: &Path, force: bool) -> Result<String> {
     let shown = output.strip_prefix(".").unwrap_or(output).display();
-    let name = output
-        .file_name()
-        .filter(|_| !output.is_dir() && output.parent().is_some_and(Path::is_dir));
-    let name = name.ok_or_else(|| {
-        Error::usage(format!("{shown} is not a file in a folder that exists"))
-            .hint("give -o a file, such as TODO.md")
-    })?;
+    let is_in_a_folder = !output.is_dir() && output.parent().is_some_and(Path::is_dir);
+    let (true, Some(name)) = (is_in_a_folder, output.file_name()) else {
+        return Err(Error::usage(format!("{shown} is not a file in a folder that exists"))
+            .hint("give -o a file, such as TODO.md"));
+    };
     if !force && output.symlink_metadata().is_ok() {
         return Err(Error::usage(format!("{shown} exists"))
             .hint("give -o another file; --force overwrites this one"));

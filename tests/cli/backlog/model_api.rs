@@ -162,7 +162,7 @@ fn an_answer_by_resume_is_checked_and_then_lands() {
     world
         .pcc(&["work", task_file(&world, &["Answer"]), "--land", "--check", check])
         .exits(1)
-        .says("git pcc sandbox resume answer");
+        .says("git pcc answer answer");
     world.pcc(&["sandbox", "resume", "answer", "--prompt", "Guess"]).exits(1).says("check failed");
     world.pcc(&["sandbox", "resume", "answer", "--prompt", "The other"]).exits(0);
     work(&world, &[]).exits(0);

@@ -24,7 +24,7 @@ pub fn describe(project: &Project, session: Option<&Session>, run: &RunReport) -
         id: run.id.clone(),
         ending: ending_of(run),
         session_created_at: session.and_then(Session::created_at),
-        commit: run.end_commit.clone().filter(|_| run.parked_on.is_none()),
+        commit: if run.parked_on.is_none() { run.end_commit.clone() } else { None },
         changed_paths,
         cost_usd: run.cost_usd,
         sandbox_cost_usd: run.sandbox_cost_usd,

@@ -258,7 +258,8 @@ impl Batch {
     /// Shows why a task has begun to wait for the model API. The rest of its history is plain from its events.
     fn show_waits(&mut self, watcher: &Watcher) {
         for (id, entry) in self.scheduler.backlog.take_new_history() {
-            if let Some(task) = self.scheduler.backlog.get(id).filter(|_| self.ids.contains(&id))
+            if self.ids.contains(&id)
+                && let Some(task) = self.scheduler.backlog.get(id)
                 && task.progress.step.is_none()
                 && task.progress.delay.is_some()
                 && task.history.last() == Some(&entry)

@@ -88,7 +88,9 @@ impl Notifier {
             Some(Pause::Trouble(reason)) => Some(reason.clone()),
             _ => None,
         };
-        if let Some(reason) = pause_reason.as_ref().filter(|_| pause_reason != self.pause_reason) {
+        if pause_reason != self.pause_reason
+            && let Some(reason) = &pause_reason
+        {
             self.send(Kind::Paused, format!("The backlog is paused: {reason}"), None, None);
         }
         self.pause_reason = pause_reason;

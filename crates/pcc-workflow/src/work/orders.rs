@@ -59,7 +59,11 @@ impl Orders {
         let has_new_check = rules.check != task.spec.shared_rules.check;
         let goal = self.goal.or(given_goal(task)).or(limits.and_then(|limits| limits.goal));
         // Only the user can say which of several attempts is to go further.
-        let goal = goal.filter(|_| task.spec.attempt_of.is_none()).unwrap_or(task.spec.goal);
+        let goal = if task.spec.attempt_of.is_some() {
+            task.spec.goal
+        } else {
+            goal.unwrap_or(task.spec.goal)
+        };
         let has_new_review = rules.needs_approval != task.spec.shared_rules.needs_approval
             || rules.has_reviewer != task.spec.shared_rules.has_reviewer;
         let has_new_goal = goal != task.spec.goal;

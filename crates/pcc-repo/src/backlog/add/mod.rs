@@ -140,7 +140,7 @@ fn add_new(
             target: addition.target.clone(),
             base: addition.base.clone(),
             attempt_of: has_attempts.then(|| name.clone()),
-            file: addition.file.clone().filter(|_| task.line.is_some() && !has_attempts),
+            file: if task.line.is_some() && !has_attempts { addition.file.clone() } else { None },
             ticked_namesakes: addition.count_ticked(&task.title),
             issue: task.issue.clone(),
             origin: addition.origin.clone(),

@@ -100,7 +100,8 @@ impl Assignment {
             // A task's own check may well need its work, so it says nothing that the base fails that.
             let is_shared = shared_lines.iter().any(|line| line == step.shown());
             let base = session.meta.as_ref().and_then(|meta| meta.base.as_ref());
-            let Some(base) = base.filter(|_| is_shared || result.could_not_run()) else {
+            let may_be_at_fault = is_shared || result.could_not_run();
+            let (true, Some(base)) = (may_be_at_fault, base) else {
                 return Ok(CheckEnd::Failed(result));
             };
             events.note("checking the commit that it started from");
