@@ -18,7 +18,7 @@ use super::comments::{Comment, Comments, Line, Place};
 const HELP: [&str; 4] = [
     "Write each comment on new lines, below the line that it is about.",
     "What you write above the first file is about the work as a whole.",
-    "Lines that begin with > are not sent. Without a comment, nothing is.",
+    "These quoted lines are not sent. Without a comment, nothing is.",
     "",
 ];
 
