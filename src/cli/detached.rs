@@ -7,9 +7,10 @@ use pcc_core::terminal;
 use pcc_repo::project::Project;
 use pcc_workflow::action::ActionReport;
 use pcc_workflow::detached::{self, FrontEnd, ReportText, VERBOSE_ARGUMENT};
+use pcc_workflow::steering::{Delivery, Route};
 
 use super::output::Rendered;
-use super::{Exit, land, messages, oplog, rebase, removal, sessions};
+use super::{Exit, land, messages, oplog, rebase, removal, review, sessions};
 use crate::logging::{self, Repository};
 
 /// Serves the request on stdin. `args` are those after [`detached::PROGRAM_ARGUMENT`].
@@ -37,6 +38,8 @@ pub fn main(args: &[OsString]) -> ExitCode {
 fn describe(project: &Project, report: &ActionReport) -> ReportText {
     let rendered = match report {
         ActionReport::Send(sent) => messages::render_sent(sent),
+        ActionReport::Approve(approved) => review::render_approval(project, approved),
+        ActionReport::RequestChanges(delivery) => messages::render_delivery(delivery),
         ActionReport::Rebase(report) => rebase::render(report),
         ActionReport::Land(report) => {
             let mut rendered = Rendered::new(land::describe(report));
@@ -56,6 +59,24 @@ fn describe(project: &Project, report: &ActionReport) -> ReportText {
 
     let full = terminal::sanitize_text(&rendered.to_text()).trim_end().to_owned();
     let result = terminal::sanitize_text(&rendered.result);
-    let headline = result.lines().chain(full.lines()).next().unwrap_or_default().to_owned();
+    let first_line = result.lines().chain(full.lines()).next().unwrap_or_default();
+    // Approved work or a message may go no further by itself, which the user has to see at once.
+    let headline = match report {
+        ActionReport::Approve(_) => Some(format!("{first_line}. {}", rendered.advice.join(" "))),
+        ActionReport::Send(sent) => sent.deliveries.first().and_then(headline_with_detail),
+        ActionReport::RequestChanges(delivery) => headline_with_detail(delivery),
+        _ => None,
+    };
+    let headline = terminal::sanitize_text(headline.as_deref().unwrap_or(first_line));
     ReportText { headline, full }
+}
+
+/// Returns the headline for words that were sent, if there is more to know about their delivery.
+fn headline_with_detail(delivery: &Delivery) -> Option<String> {
+    match &delivery.detail {
+        Some(detail) if delivery.route != Route::None => {
+            Some(format!("Sent to {}; {detail}", delivery.name))
+        }
+        _ => None,
+    }
 }

@@ -13,6 +13,9 @@ pub enum InputKind {
     /// The prompt of a new conversation, in a session that has none to continue.
     TaskIn(SessionName),
     Message(SessionName),
+    /// A message for which a running agent stops what it is doing.
+    Interruption(SessionName),
+    Answer(SessionName),
 }
 
 impl InputKind {
@@ -21,7 +24,9 @@ impl InputKind {
             Self::Task => "New task, in a sandbox".to_owned(),
             Self::Resume(name) => format!("Follow-up for {name}, which resumes its conversation"),
             Self::TaskIn(name) => format!("Follow-up for {name}, by a new agent in a sandbox"),
-            Self::Message(name) => format!("Message for {name}, which gets it on its next hook"),
+            Self::Message(name) => format!("Message for {name}"),
+            Self::Interruption(name) => format!("Message for {name}, which interrupts its agent"),
+            Self::Answer(name) => format!("Answer for {name}"),
         }
     }
 }
@@ -42,6 +47,8 @@ impl Command {
             Self::Submit(InputKind::Resume(name), _) => format!("git pcc sandbox resume {name}"),
             Self::Submit(InputKind::TaskIn(name), _) => format!("git pcc sandbox --name {name}"),
             Self::Submit(InputKind::Message(name), _) => format!("git pcc send {name}"),
+            Self::Submit(InputKind::Interruption(name), _) => format!("git pcc send --now {name}"),
+            Self::Submit(InputKind::Answer(name), _) => format!("git pcc answer {name}"),
             Self::Perform(action) => action_label(action),
         }
     }
@@ -50,7 +57,11 @@ impl Command {
 /// Returns the `git pcc` command that does the same as an action.
 pub fn action_label(action: &Action) -> String {
     match action {
-        Action::Send { to, .. } => format!("git pcc send {to}"),
+        Action::Send { to, interrupts: false, .. } => format!("git pcc send {to}"),
+        Action::Send { to, interrupts: true, .. } => format!("git pcc send --now {to}"),
+        Action::Answer { name, .. } => format!("git pcc answer {name}"),
+        Action::Approve { name, .. } => format!("git pcc review {name} --approve"),
+        Action::RequestChanges { name, .. } => format!("git pcc review {name} --request-changes"),
         Action::Rebase(name) => format!("git pcc rebase {name}"),
         Action::Land(name) => format!("git pcc land {name}"),
         Action::Stop(name) => format!("git pcc stop {name}"),

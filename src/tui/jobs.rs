@@ -13,6 +13,7 @@ use pcc_workflow::run_request::{RunRequest, Work};
 
 use super::command::{Command, InputKind};
 use super::output_file::OutputFile;
+use super::review::{self, Wanted};
 use super::state::{JobProgress, Preview};
 use super::updates::{Update, UpdateSender};
 use crate::plain_events::{self, end_line};
@@ -74,6 +75,14 @@ impl JobRunner {
         });
     }
 
+    /// Starts to read a review that the user has asked to see.
+    pub fn load_review(&self, wanted: Wanted) {
+        let runner = self.clone();
+        thread::spawn(move || {
+            runner.sender.send(Update::Review(review::load::load(&runner.main_checkout, &wanted)));
+        });
+    }
+
     fn dry_run(&self, action: Action) -> Result<Preview> {
         let hook_output = OutputFile::new()?;
         let mut text = String::new();
@@ -115,7 +124,13 @@ impl JobRunner {
                 start_run(spawner, Some(name), work, on_event)
             }
             Command::Submit(InputKind::Message(to), text) => {
-                perform(spawner, Action::Send { to, text }, on_event)
+                perform(spawner, Action::Send { to, text, interrupts: false }, on_event)
+            }
+            Command::Submit(InputKind::Interruption(to), text) => {
+                perform(spawner, Action::Send { to, text, interrupts: true }, on_event)
+            }
+            Command::Submit(InputKind::Answer(name), text) => {
+                perform(spawner, Action::Answer { name, text }, on_event)
             }
             Command::Perform(action) => perform(spawner, action, on_event),
         };
@@ -158,7 +173,7 @@ fn perform(spawner: Spawner, action: Action, on_event: impl FnMut(&LogEntry)) ->
     Ok(JobResult { has_succeeded: summary.is_good, text: summary.text })
 }
 
-fn describe(error: &Error) -> String {
+pub fn describe(error: &Error) -> String {
     format!("error: {}\nhint: {}", error.message, error.next_step())
 }
 

@@ -1,14 +1,17 @@
 //! The dashboard. Its main thread only draws and reads keys, and never runs git or SQL.
 //!
 //! `keys` changes the `state`, and `view` draws it. The threads in `watch` read the repository, and those in `jobs`
-//! carry out commands. Both report to the main thread through `updates`.
+//! carry out commands. Both report to the main thread through `updates`. `review` has all that is particular to
+//! the review page.
 
 mod alerts;
 mod command;
+mod input;
 mod jobs;
 mod keys;
 mod log_lines;
 mod output_file;
+mod review;
 mod screen;
 mod shell;
 mod state;
@@ -69,6 +72,7 @@ pub fn run(project: Project, dir: &Path, mut alerts: Alerts) -> Result<Vec<Strin
                 Some(Effect::Quit) => return Ok(state.unfinished_commands()),
                 Some(Effect::Preview(number, action)) => jobs.preview(number, action),
                 Some(Effect::Start(index, command)) => jobs.start(index, command),
+                Some(Effect::LoadReview(wanted)) => jobs.load_review(wanted),
                 Some(Effect::Shell(target)) => {
                     let open_shell = || shell::open(&jobs.program, &jobs.main_checkout, &target);
                     if let Err(error) = screen.release_during(open_shell)? {
@@ -96,6 +100,7 @@ pub fn run(project: Project, dir: &Path, mut alerts: Alerts) -> Result<Vec<Strin
                 Update::Job(_, progress) if progress.has_succeeded.is_some() => {
                     watchers.refresh_now()
                 }
+                Update::Review(_) => watchers.refresh_now(),
                 Update::Continued => screen.reset()?,
                 _ => {}
             }

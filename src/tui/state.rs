@@ -2,15 +2,22 @@
 
 use std::collections::HashMap;
 
+use pcc_core::error::Result;
 use pcc_core::{Clock, SessionName};
 use pcc_repo::backlog::view::{Row as TaskRow, State as TaskState};
 use pcc_repo::views::overview::{Overview, SessionOverview};
+use pcc_repo::views::phase::Phase;
 use pcc_workflow::action::Action;
+use pcc_workflow::review::Place;
 use ratatui::text::Line;
 use tui_input::Input;
 
 use super::command::{Command, InputKind, action_label};
+use super::jobs::describe;
 use super::log_lines::LogLine;
+use super::review::Reviewing;
+use super::review::keys::Question;
+use super::review::load::Loaded;
 use super::updates::Update;
 
 /// The tabs of the lower half of the screen.
@@ -47,7 +54,11 @@ pub enum Page {
 
 pub enum Dialog {
     Help,
+    ReviewHelp,
     Input(InputKind, Input),
+    /// Takes a comment on a place of the open review, or on the whole of it.
+    Comment(Option<Place>, Input),
+    Question(Question),
     /// Asks whether to perform an action. It cannot be confirmed until it has the text of its dry run.
     Confirm {
         number: usize,
@@ -101,7 +112,7 @@ pub struct State {
     pub overview: Option<Overview>,
     /// Why the sessions could not be read the last time.
     pub failure: Option<String>,
-    /// The index of the selected session, which follows that session when the list is sorted again.
+    /// The index of the selected row, which follows its session or task when the list is sorted again.
     pub selected: usize,
     pub first_shown: usize,
     pub logs: HashMap<SessionName, Vec<LogLine>>,
@@ -113,6 +124,7 @@ pub struct State {
     pub scroll: Scroll,
     /// The pane's height when it was last drawn.
     pub pane_height: usize,
+    pub reviewing: Reviewing,
     pub dialog: Option<Dialog>,
     /// How many confirmation dialogs have been opened, which gives each one its number.
     pub previews_asked: usize,
@@ -145,6 +157,41 @@ impl State {
         self.tasks().iter().filter(move |task| task.session.is_none() && !is_closed(task))
     }
 
+    /// Returns those tasks in the order in which they follow the sessions in the list.
+    pub fn listed_tasks(&self) -> Vec<&TaskRow> {
+        let mut tasks: Vec<_> = self.tasks_without_a_session().collect();
+        tasks.sort_by_key(|task| task.state);
+        tasks
+    }
+
+    /// Returns the name in each row of the list.
+    pub fn listed_names(&self) -> Vec<&SessionName> {
+        let sessions = self.sessions().iter().map(|session| &session.row.name);
+        sessions.chain(self.listed_tasks().into_iter().map(|task| &task.name)).collect()
+    }
+
+    pub fn session_named(&self, name: &SessionName) -> Option<&SessionOverview> {
+        self.sessions().iter().find(|session| session.row.name == *name)
+    }
+
+    /// Returns what the agent of a session or a task waits for the user to answer.
+    pub fn question_of(&self, name: &SessionName) -> Option<&str> {
+        match self.session_named(name) {
+            Some(session) => session.row.question.as_deref(),
+            None => self.tasks().iter().rfind(|task| task.name == *name)?.question.as_deref(),
+        }
+    }
+
+    /// Whether all that a session's task waits for is the user's approval.
+    pub fn awaits_review(&self, session: &SessionOverview) -> bool {
+        session.row.phase == Phase::NeedsYou
+            && self.unfinished_task_of(&session.row.name).is_some_and(|task| task.awaits_review)
+    }
+
+    pub fn count_awaiting_review(&self) -> usize {
+        self.sessions().iter().filter(|session| self.awaits_review(session)).count()
+    }
+
     /// Returns a session's task, while that has something to say about it.
     pub fn unfinished_task_of(&self, session: &SessionName) -> Option<&TaskRow> {
         let task = self.tasks().iter().rfind(|task| task.session.as_ref() == Some(session))?;
@@ -161,12 +208,22 @@ impl State {
         self.sessions().get(self.selected)
     }
 
+    /// Returns the selected task, if the selected row is that of a task without a session.
+    pub fn selected_task(&self) -> Option<&TaskRow> {
+        let index = self.selected.checked_sub(self.sessions().len())?;
+        self.listed_tasks().get(index).copied()
+    }
+
+    pub fn selected_name(&self) -> Option<&SessionName> {
+        self.listed_names().get(self.selected).copied()
+    }
+
     pub fn log(&self, name: &SessionName) -> &[LogLine] {
         self.logs.get(name).map_or(&[], Vec::as_slice)
     }
 
     pub fn select(&mut self, index: usize) {
-        self.selected = index.min(self.sessions().len().saturating_sub(1));
+        self.selected = index.min(self.listed_names().len().saturating_sub(1));
         if matches!(self.pane, Pane::Log | Pane::Diff | Pane::Details) {
             self.show(self.pane);
         }
@@ -211,6 +268,7 @@ impl State {
             Update::Page(page, lines) => self.page = Some((page, lines)),
             Update::Preview(number, preview) => self.set_preview(number, preview),
             Update::Job(index, progress) => self.set_progress(index, progress),
+            Update::Review(loaded) => self.set_review(loaded),
             Update::Notice(text) => self.notice = Some(text),
             Update::Resized | Update::Continued => {}
         }
@@ -220,14 +278,14 @@ impl State {
         let sessions = &overview.sessions;
         let index_of =
             |name: &SessionName| sessions.iter().position(|session| session.row.name == *name);
-        let new_selection = self.selected_session().and_then(|session| index_of(&session.row.name));
+        let selected_name = self.selected_name().cloned();
         self.logs.retain(|name, _| {
             index_of(name).is_some_and(|index| sessions[index].transcript.is_some())
         });
 
         let is_first = self.overview.replace(overview).is_none();
         self.failure = None;
-        match new_selection {
+        match self.listed_names().iter().position(|name| Some(*name) == selected_name.as_ref()) {
             Some(index) => self.selected = index,
             None => self.select(self.selected),
         }
@@ -238,6 +296,28 @@ impl State {
             && self.tasks().iter().any(|task| task.state.needs_the_user())
         {
             self.show(Pane::Tasks);
+        }
+    }
+
+    fn set_review(&mut self, loaded: Result<Option<Box<Loaded>>>) {
+        self.reviewing.is_loading = false;
+        match loaded {
+            Ok(Some(loaded)) => {
+                let Loaded { name, review } = *loaded;
+                if let Some(index) = self.listed_names().iter().position(|listed| **listed == name)
+                {
+                    self.select(index);
+                }
+                self.reviewing.show(name, review);
+            }
+            Ok(None) => {
+                let what = if self.reviewing.open.is_some() { "Nothing else" } else { "Nothing" };
+                self.notice = Some(format!("{what} waits for a review"));
+            }
+            Err(error) => {
+                let command = "git pcc review".to_owned();
+                self.dialog = Some(Dialog::Refusal { command, text: describe(&error) });
+            }
         }
     }
 
@@ -273,6 +353,10 @@ impl State {
             && let Command::Submit(kind, text) = &job.command
         {
             self.drafts.entry(kind.clone()).or_insert_with(|| text.clone());
+        }
+
+        if let (Some(has_succeeded), Command::Perform(action)) = (has_succeeded, &job.command) {
+            self.reviewing.finish(action, has_succeeded);
         }
 
         // A success never pushes a failure off the status line.

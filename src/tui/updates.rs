@@ -13,6 +13,7 @@ use pcc_repo::views::overview::Overview;
 use ratatui::text::Line;
 
 use super::log_lines::LogLine;
+use super::review::load::Loaded;
 use super::state::{JobProgress, Page, Preview};
 
 /// A change to what the dashboard shows.
@@ -25,6 +26,8 @@ pub enum Update {
     Preview(usize, Preview),
     /// The progress of the job at this index.
     Job(usize, JobProgress),
+    /// The review that the user has asked for. It is `None` if no other work waits for one.
+    Review(Result<Option<Box<Loaded>>>),
     Notice(String),
     Resized,
     /// The process had been stopped, and others may have used the terminal.

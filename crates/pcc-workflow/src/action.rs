@@ -1,24 +1,45 @@
 //! The operations that the dashboard offers on single keys. Each takes its options from the user's settings.
 
-use pcc_core::SessionName;
 use pcc_core::error::{Error, Result};
+use pcc_core::{Oid, SessionName};
 use pcc_repo::integration::rebase;
 use pcc_repo::project::Project;
 use pcc_repo::session::remove;
 use pcc_repo::session::stop::Stopped;
 use pcc_repo::undo;
+use pcc_repo::views::review::Review;
 use pcc_run::{EventSink, RunOptions, Task, ToolServer, block_on};
 use serde::{Deserialize, Serialize};
 
-use crate::{land, steering, stop};
+use crate::review::{self, Comments};
+use crate::run_request::RunRequest;
+use crate::steering::{self, Delivery, Route};
+use crate::{land, stop};
 
 /// An operation on one session, or the undoing of one.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Action {
-    /// Sends the user's words to the session's agent.
+    /// Sends the user's words to the agent of a session or a task.
     Send {
         to: SessionName,
         text: String,
+        interrupts: bool,
+    },
+    /// Answers the question of an unattended agent.
+    Answer {
+        name: SessionName,
+        text: String,
+    },
+    /// Approves the change that the user has seen at the commit `seen`.
+    Approve {
+        name: SessionName,
+        seen: Oid,
+    },
+    /// Gives the session's agent the user's comments on the commit `seen`.
+    RequestChanges {
+        name: SessionName,
+        comments: Comments,
+        seen: Oid,
     },
     Rebase(SessionName),
     Land(SessionName),
@@ -33,7 +54,10 @@ pub enum Action {
 
 /// The report of the operation that an [`Action`] stands for.
 pub enum ActionReport {
+    /// The report of a message or an answer.
     Send(steering::Sent),
+    Approve(Box<Review>),
+    RequestChanges(Box<Delivery>),
     Rebase(rebase::Report),
     Land(land::Report),
     /// The preview of [`Action::Stop`], which has no dry run.
@@ -54,12 +78,23 @@ impl ActionReport {
     pub fn is_good(&self) -> bool {
         match self {
             Self::Send(sent) => sent.is_good(),
+            Self::Approve(review) => review.approved,
+            Self::RequestChanges(delivery) => delivery.route != Route::None,
             Self::Rebase(report) => report.is_success(),
             Self::Land(report) => report.is_good(),
             Self::WouldStop => true,
             Self::Stop(stopped) => stop::has_saved_the_work(stopped),
             Self::Remove { report, .. } => report.refused.is_empty(),
             Self::Undo { report, .. } => report.undone.is_some(),
+        }
+    }
+
+    /// Takes the run that the caller must start for the user's words to reach their agent.
+    pub fn take_run(&mut self) -> Option<RunRequest> {
+        match self {
+            Self::Send(sent) => sent.deliveries.iter_mut().find_map(|delivery| delivery.run.take()),
+            Self::RequestChanges(delivery) => delivery.run.take(),
+            _ => None,
         }
     }
 }
@@ -96,14 +131,35 @@ impl ActionRunner<'_> {
     fn run(&self, action: &Action, dry_run: bool) -> Result<ActionReport> {
         let project = self.project;
         match action {
-            Action::Send { .. } if dry_run => Err(Error::usage("a message has no preview")),
-            Action::Send { to, text } => Ok(ActionReport::Send(steering::send_as_user(
-                project,
-                to.as_str(),
-                text,
-                false,
-                self.events,
-            )?)),
+            Action::Send { .. }
+            | Action::Answer { .. }
+            | Action::Approve { .. }
+            | Action::RequestChanges { .. }
+                if dry_run =>
+            {
+                Err(Error::usage("a message, an answer or a review has no preview"))
+            }
+            Action::Send { to, text, interrupts } => {
+                steering::send_as_user(project, to.as_str(), text, *interrupts, self.events)
+                    .map(ActionReport::Send)
+            }
+            Action::Answer { name, text } => {
+                steering::answer(project, name.as_str(), text, self.events).map(ActionReport::Send)
+            }
+            Action::Approve { name, seen } => {
+                let review = review::approve(project, name.as_str(), Some(seen))?;
+                Ok(ActionReport::Approve(Box::new(review)))
+            }
+            Action::RequestChanges { name, comments, seen } => {
+                let delivery = review::request_changes(
+                    project,
+                    name.as_str(),
+                    comments,
+                    Some(seen),
+                    self.events,
+                )?;
+                Ok(ActionReport::RequestChanges(Box::new(delivery)))
+            }
             Action::Rebase(name) => {
                 let request = rebase::Request {
                     names: vec![name.to_string()],

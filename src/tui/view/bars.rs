@@ -1,6 +1,6 @@
 //! The single lines around the list and the pane.
 
-use pcc_core::units;
+use pcc_core::{SessionName, units};
 use pcc_repo::backlog::view::{Row as TaskRow, State as TaskState};
 use pcc_repo::views::phase::Phase;
 use ratatui::text::{Line, Span};
@@ -14,7 +14,7 @@ const MIN_WIDTH_FOR_TAB_NAMES: u16 = 75;
 const ROOM_FOR_SESSION: u16 = 14;
 
 /// Puts `left` and `right` at the two ends of a line, with `filler` between. The right part is left out unless both fit.
-fn spread(
+pub fn spread(
     left: Vec<Span<'static>>,
     filler: &str,
     right: Span<'static>,
@@ -35,9 +35,11 @@ pub fn title(state: &State, rows_shown: usize, width: u16) -> Line<'static> {
     let count_tasks = |matches: fn(TaskState) -> bool| {
         state.tasks_without_a_session().filter(|task| matches(task.state)).count()
     };
-    let needing = count(Phase::needs_the_user) + count_tasks(TaskState::needs_the_user);
+    let to_review = state.count_awaiting_review();
+    let needing = count(Phase::needs_the_user) - to_review + count_tasks(TaskState::needs_the_user);
     let counts = [
         (CAUTION.bold(), needing, if needing == 1 { "needs you" } else { "need you" }),
+        (CAUTION.bold(), to_review, "to review"),
         (
             GOOD,
             state.tasks().iter().filter(|task| task.state == TaskState::Landed).count(),
@@ -72,7 +74,9 @@ pub fn title(state: &State, rows_shown: usize, width: u16) -> Line<'static> {
 
     let total = match sessions.len() {
         0 => String::new(),
-        all if all > rows_shown => format!("{} of {all}", state.selected + 1),
+        all if all > rows_shown && state.selected < all => {
+            format!("{} of {all}", state.selected + 1)
+        }
         all => units::count_noun(all, "session"),
     };
     spread(left, " ", span(DIM, total + "  q quits "), width)
@@ -95,11 +99,9 @@ pub fn tabs(state: &State, width: u16) -> Line<'static> {
     }
     let shows_one_session = matches!(state.pane, Pane::Log | Pane::Diff | Pane::Details);
     let room = usize::from(width).saturating_sub(left.iter().map(Span::width).sum::<usize>() + 3);
-    let name = match state.selected_session() {
-        Some(session)
-            if shows_one_session && (room >= session.row.name.as_str().len() || room > 8) =>
-        {
-            format!(" {} ", clip(span(PLAIN, session.row.name.as_str()).into(), room))
+    let name = match state.selected_name() {
+        Some(name) if shows_one_session && (room >= name.as_str().len() || room > 8) => {
+            format!(" {} ", clip(span(PLAIN, name.as_str()).into(), room))
         }
         _ => String::new(),
     };
@@ -119,7 +121,9 @@ pub fn status(state: &State, width: u16) -> Line<'static> {
     let warning = state.overview.as_ref().and_then(|overview| overview.warnings.first());
     let mut spans = Vec::new();
     let mut more = "";
-    if let Some(notice) = &state.notice {
+    if state.reviewing.is_loading {
+        spans.push(span(ACCENT, "… opening the review"));
+    } else if let Some(notice) = &state.notice {
         spans.push(span(CAUTION, notice));
     } else if let Some(failure) = &state.failure {
         spans.push(span(BAD, format!("not current: {failure}")));
@@ -128,6 +132,8 @@ pub fn status(state: &State, width: u16) -> Line<'static> {
         let text = job.progress.headline.clone().unwrap_or_else(|| job.command.label());
         spans.extend([job_mark(job), span(if has_failed { BAD } else { PLAIN }, text)]);
         more = if has_failed { " 6 shows all " } else { "" };
+    } else if let Some(text) = review_news(state) {
+        spans.push(span(CAUTION, text));
     } else if let Some(text) =
         state.overview.as_ref().and_then(|overview| tasks::standstill(&overview.backlog))
     {
@@ -135,6 +141,8 @@ pub fn status(state: &State, width: u16) -> Line<'static> {
     } else if let Some(warning) = warning {
         spans.push(span(CAUTION, format!("warning: {warning}")));
         more = " 6 shows all ";
+    } else if state.reviewing.open.is_none() && state.count_awaiting_review() > 0 {
+        spans.push(span(CAUTION, "Work waits for your review; w opens the riskiest"));
     }
     let mut left = vec![span(DIM, "─")];
     if !spans.is_empty() {
@@ -145,14 +153,37 @@ pub fn status(state: &State, width: u16) -> Line<'static> {
     spread(left, "─", span(DIM, more), width)
 }
 
+/// Says that the open review is no longer current, or else that a closed one has unsent comments.
+fn review_news(state: &State) -> Option<String> {
+    let Some(page) = &state.reviewing.open else {
+        let (name, count) = *state.reviewing.unsent().first()?;
+        let comments = units::count_noun(count, "unsent comment");
+        return Some(format!("The review of {name} has {comments}"));
+    };
+    let shown = page.review.commit.as_ref()?;
+    match state.session_named(&page.name) {
+        Some(session) if session.row.head.as_ref() != Some(shown) => {
+            Some("Its branch has moved since you opened this; v shows it as it is now".to_owned())
+        }
+        Some(_) => None,
+        None => Some("Its session has landed or was removed; w opens the next review".to_owned()),
+    }
+}
+
 pub fn help(state: &State, width: u16) -> Line<'static> {
     let keys: &[_] = match &state.dialog {
         Some(Dialog::Input(..)) => {
             &[("Enter", "send"), ("Ctrl-J", "new line"), ("Esc", "save draft")]
         }
-        Some(Dialog::Confirm { preview: Some(_), .. }) => &[("y", "confirm"), ("n", "cancel")],
+        Some(Dialog::Comment(..)) => {
+            &[("Enter", "keep"), ("Ctrl-J", "new line"), ("Esc", "cancel")]
+        }
+        Some(Dialog::Confirm { preview: Some(_), .. } | Dialog::Question(_)) => {
+            &[("y", "confirm"), ("n", "cancel")]
+        }
         Some(Dialog::Confirm { .. }) => &[("n", "cancel")],
-        Some(Dialog::Help | Dialog::Refusal { .. }) => &[("Esc", "close")],
+        Some(Dialog::Help | Dialog::ReviewHelp | Dialog::Refusal { .. }) => &[("Esc", "close")],
+        None if state.reviewing.open.is_some() => &review_keys(state),
         None if state.is_zoomed => &[
             ("↑↓←→", "scroll"),
             ("Space", "page"),
@@ -160,19 +191,57 @@ pub fn help(state: &State, width: u16) -> Line<'static> {
             ("Esc", "back"),
             ("?", "help"),
         ],
-        None => &[
-            ("n", "new"),
+        None => &list_keys(state),
+    };
+    key_help(keys, width)
+}
+
+fn can_be_answered(state: &State, name: &SessionName) -> bool {
+    state.question_of(name).is_some()
+        && !state.session_named(name).is_some_and(|session| session.asks_at_its_terminal)
+}
+
+fn list_keys(state: &State) -> Vec<(&'static str, &'static str)> {
+    let mut keys = Vec::new();
+    if state.selected_name().is_some_and(|name| can_be_answered(state, name)) {
+        keys.push(("a", "answer"));
+    }
+    keys.push(("n", "new"));
+    if state.selected_task().is_none() {
+        keys.extend([
+            ("v", "review"),
             ("f", "follow-up"),
             ("s", "shell"),
-            ("r", "rebase"),
             ("l", "land"),
             ("x", "stop"),
             ("d", "remove"),
-            ("u", "undo"),
-            ("m", "message"),
-            ("Enter", "zoom"),
-            ("?", "help"),
-        ],
-    };
-    key_help(keys, width)
+            ("r", "rebase"),
+        ]);
+    }
+    keys.extend([("u", "undo"), ("m", "message"), ("Enter", "zoom"), ("?", "help")]);
+    keys
+}
+
+fn review_keys(state: &State) -> Vec<(&'static str, &'static str)> {
+    let mut keys = Vec::new();
+    let Some(page) = &state.reviewing.open else { return keys };
+    if can_be_answered(state, &page.name) {
+        keys.push(("a", "answer"));
+    }
+    if page.comments.at(page.place_at_cursor()).is_some() {
+        keys.extend([("c", "edit"), ("d", "delete")]);
+    } else {
+        keys.push(("c", "comment"));
+    }
+    if !page.comments.is_empty() {
+        keys.push(("s", "send all"));
+    }
+    keys.extend([
+        ("A", "approve"),
+        ("w", "next review"),
+        ("Esc", "back"),
+        ("Tab", "next part"),
+        ("?", "help"),
+    ]);
+    keys
 }

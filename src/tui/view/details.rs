@@ -1,11 +1,12 @@
-//! Draws all that is known of the selected session and does not fit its row.
+//! Draws all that is known of the selected session or task and does not fit its row.
 
 use pcc_core::{Claim, terminal, units, variant_name};
+use pcc_repo::backlog::view::Row as TaskRow;
 use pcc_repo::views::overview::SessionOverview;
 use ratatui::style::Style;
 use ratatui::text::Line;
 
-use super::sessions::problem;
+use super::sessions::{next_step, problem};
 use super::text::{BAD, CAUTION, DIM, PLAIN, hanging, span};
 use crate::tui::state::State;
 
@@ -15,18 +16,16 @@ pub fn lines(state: &State, session: &SessionOverview, width: u16) -> Vec<Line<'
     let now = state.clock.now();
     let row = &session.row;
     let mut lines = Vec::new();
-    let mut add = |label: &str, style: Style, text: &str| {
-        let lead = vec![span(DIM, format!("{label:9}"))];
-        lines.extend(hanging(lead, style, &terminal::escape_line(text), width));
-    };
+    let mut add =
+        |label: &str, style: Style, text: &str| lines.extend(field(label, style, text, width));
 
-    if let Some(text) = problem(state, session) {
+    if let Some(question) = &row.question {
+        add("asks", CAUTION, question);
+    } else if let Some(text) = problem(state, session) {
         add("problem", BAD, &text);
     }
-    if let Some(command) =
-        state.unfinished_task_of(&row.name).and_then(|task| task.next_command.as_ref())
-    {
-        add("next", PLAIN, command);
+    if let Some(step) = next_step(state, session) {
+        add("next", PLAIN, &step);
     }
     let ahead_behind = row.target.as_ref().map(|target| {
         format!(
@@ -76,6 +75,30 @@ pub fn lines(state: &State, session: &SessionOverview, width: u16) -> Vec<Line<'
         add("", DIM, &format!("`git pcc claims` lists all {}", session.claims.len()));
     }
     lines
+}
+
+/// Returns the lines for a task that has no session.
+pub fn of_task(task: &TaskRow, width: u16) -> Vec<Line<'static>> {
+    let mut lines = field("task", PLAIN, &task.task, width);
+    if let Some(question) = &task.question {
+        lines.extend(field("asks", CAUTION, question, width));
+    } else if let Some(reason) = &task.reason {
+        lines.extend(field("state", PLAIN, &format!("{}: {reason}", task.state.label()), width));
+    }
+    if let Some(command) = &task.next_command {
+        lines.extend(field("next", PLAIN, command, width));
+    }
+    lines.extend(field(
+        "",
+        DIM,
+        "It has no session. m leaves a message for its agent's next run.",
+        width,
+    ));
+    lines
+}
+
+fn field(label: &str, style: Style, text: &str, width: u16) -> Vec<Line<'static>> {
+    hanging(vec![span(DIM, format!("{label:9}"))], style, &terminal::escape_line(text), width)
 }
 
 fn describe_claim(claim: &Claim) -> String {

@@ -5,7 +5,7 @@ use pcc_repo::views::overview::SessionOverview;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::sessions::{problem, style};
+use super::sessions::{next_step, problem, style};
 use super::text::{ACCENT, BAD, CAUTION, DIM, PLAIN, clip, hanging, line, span};
 use crate::tui::log_lines::{LineKind, LogLine};
 use crate::tui::state::State;
@@ -87,9 +87,8 @@ fn ending(
     if let Some(problem) = problem(state, session) {
         add(PLAIN, problem);
     }
-    let task = state.unfinished_task_of(&session.row.name);
-    if let Some(command) = task.and_then(|task| task.next_command.as_ref()) {
-        add(ACCENT, format!("next: {command}"));
+    if let Some(step) = next_step(state, session) {
+        add(ACCENT, format!("next: {step}"));
     }
     if let Some(hint) = ended_run.and_then(|run| run.hint.as_ref()) {
         add(ACCENT, format!("hint: {hint}"));

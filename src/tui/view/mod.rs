@@ -7,6 +7,9 @@ pub mod diff;
 mod log;
 pub mod matrix;
 mod panes;
+#[cfg(test)]
+mod picture;
+pub mod review;
 mod sessions;
 mod tasks;
 #[cfg(test)]
@@ -17,7 +20,7 @@ use pcc_core::error::Error;
 use pcc_core::{terminal, units};
 use ratatui::Frame;
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Constraint, Layout};
+use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Color;
 use ratatui::text::Line;
 use ratatui::widgets::{Paragraph, Wrap};
@@ -34,16 +37,34 @@ pub fn draw(frame: &mut Frame, state: &mut State) {
             format!("The dashboard needs {MIN_WIDTH} columns and {MIN_HEIGHT} rows. q quits.");
         return frame.render_widget(Paragraph::new(text).wrap(Wrap { trim: true }), area);
     }
-    let listed = state.sessions().len() + state.tasks_without_a_session().count();
-    let rows = if state.is_zoomed { 0 } else { listed.max(1) + 1 };
-    let list_height = rows.min(usize::from(area.height - 3) / 2) as u16;
-    let [title, list, tabs, pane, status, help] = Layout::vertical([
+    let [main, status, help] =
+        Layout::vertical([Constraint::Fill(1), Constraint::Length(1), Constraint::Length(1)])
+            .areas(area);
+    if let Some(page) = &mut state.reviewing.open {
+        let [title, position, text] =
+            Layout::vertical([Constraint::Length(1), Constraint::Length(1), Constraint::Fill(1)])
+                .areas(main);
+        review::draw(frame, text, page);
+        frame.render_widget(review::title(page, area.width), title);
+        frame.render_widget(review::position(page, area.width), position);
+    } else {
+        draw_list_and_pane(frame, main, state);
+    }
+    frame.render_widget(bars::status(state, area.width), status);
+    frame.render_widget(bars::help(state, area.width), help);
+    if let Some(open) = &state.dialog {
+        dialog::draw(frame, main.union(status), open, state);
+    }
+}
+
+fn draw_list_and_pane(frame: &mut Frame, area: Rect, state: &mut State) {
+    let rows = if state.is_zoomed { 0 } else { state.listed_names().len().max(1) + 1 };
+    let list_height = rows.min(usize::from(area.height - 1) / 2) as u16;
+    let [title, list, tabs, pane] = Layout::vertical([
         Constraint::Length(1),
         Constraint::Length(list_height),
         Constraint::Length(1),
         Constraint::Fill(1),
-        Constraint::Length(1),
-        Constraint::Length(1),
     ])
     .areas(area);
     sessions::draw(frame, list, state);
@@ -51,11 +72,6 @@ pub fn draw(frame: &mut Frame, state: &mut State) {
     frame
         .render_widget(bars::title(state, list_height.saturating_sub(1).into(), area.width), title);
     frame.render_widget(bars::tabs(state, area.width), tabs);
-    frame.render_widget(bars::status(state, area.width), status);
-    frame.render_widget(bars::help(state, area.width), help);
-    if let Some(open) = &state.dialog {
-        dialog::draw(frame, title.union(status), open);
-    }
 }
 
 /// Returns all text on the screen that changes with time alone, so that the caller can tell when to draw again.

@@ -25,7 +25,9 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
             log::last_rows(state, session, shown, width, needed)
         }
         (Pane::Details, Some(session)) => details::lines(state, session, width),
-        (Pane::Log | Pane::Diff | Pane::Details, None) => Vec::new(),
+        (Pane::Log | Pane::Diff | Pane::Details, None) => {
+            state.selected_task().map(|task| details::of_task(task, width)).unwrap_or_default()
+        }
         (Pane::Diff | Pane::Conflicts, _) => vec![line(DIM, "Loading…")],
         (Pane::Messages, _) => {
             or_placeholder(messages(state, width).take(needed), "No messages. m writes one.")

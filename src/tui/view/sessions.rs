@@ -32,13 +32,22 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
     let Some(room) = usize::from(area.height).checked_sub(1).filter(|room| *room > 0) else {
         return;
     };
-    let last_start = state.sessions().len().saturating_sub(room);
+    let last_start = state.listed_names().len().saturating_sub(room);
     state.first_shown = state
         .first_shown
         .min(last_start)
         .clamp((state.selected + 1).saturating_sub(room), state.selected);
     let mut rows: Vec<_> = state.sessions().iter().map(|session| cells(state, session)).collect();
-    rows.extend(task_rows(state, room.saturating_sub(rows.len())));
+    rows.extend(state.listed_tasks().into_iter().map(task_cells));
+    // The last row counts the tasks that are left out, unless it is needed for a session or the selection.
+    let last_shown = state.first_shown + room - 1;
+    if last_shown + 1 < rows.len()
+        && last_shown >= state.sessions().len()
+        && last_shown != state.selected
+    {
+        let more = units::count_noun(rows.len() - last_shown, "more task");
+        rows[last_shown] = short_row("…", Line::default(), format!("{more}; 7 lists them"));
+    }
     let is_empty = rows.is_empty();
     let width = usize::from(area.width);
     let gap = if area.width < 100 { 1 } else { 2 };
@@ -59,7 +68,7 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
     };
     let mut lines = vec![join_cells(Span::raw(" "), HEADINGS.map(|heading| line(DIM, heading)))];
     for (index, mut cells) in rows.into_iter().enumerate().skip(state.first_shown).take(room) {
-        let is_selected = index == state.selected && index < state.sessions().len();
+        let is_selected = index == state.selected;
         if is_selected {
             let padding = " ".repeat(widths[NAME].saturating_sub(cells[NAME].width()));
             cells[NAME] = line(BOLD.reversed(), cells[NAME].to_string() + &padding);
@@ -124,28 +133,21 @@ fn cells(state: &State, session: &SessionOverview) -> [Line<'static>; 8] {
     ]
 }
 
-/// Returns at most `room` rows for the tasks that have no session. The last one counts those that are left out.
-fn task_rows(state: &State, room: usize) -> Vec<[Line<'static>; 8]> {
-    let row = |name: &str, state: Line<'static>, detail: String| {
-        let mut cells: [Line; 8] = Default::default();
-        cells[NAME] = line(DIM, name);
-        cells[STATE] = state;
-        cells[NOW] = line(DIM, detail);
-        cells
+/// Returns the cells of a task that has no session.
+fn task_cells(task: &TaskRow) -> [Line<'static>; 8] {
+    let detail = match &task.question {
+        Some(question) => format!("asks: {question}"),
+        None => task.short_detail(),
     };
-    let mut waiting: Vec<&TaskRow> = state.tasks_without_a_session().collect();
-    waiting.sort_by_key(|task| task.state);
-    let shown = if waiting.len() > room { room.saturating_sub(1) } else { waiting.len() };
-    let mut rows = Vec::new();
-    for task in &waiting[..shown] {
-        let state = line(tasks::style(task.state), task.state.label());
-        rows.push(row(task.name.as_str(), state, task.short_detail()));
-    }
-    if shown < waiting.len() && room > 0 {
-        let more = units::count_noun(waiting.len() - shown, "more task");
-        rows.push(row("…", Line::default(), format!("{more}; 7 lists them")));
-    }
-    rows
+    short_row(task.name.as_str(), line(tasks::style(task.state), task.state.label()), detail)
+}
+
+fn short_row(name: &str, state: Line<'static>, detail: String) -> [Line<'static>; 8] {
+    let mut cells: [Line; 8] = Default::default();
+    cells[NAME] = line(DIM, name);
+    cells[STATE] = state;
+    cells[NOW] = line(DIM, detail);
+    cells
 }
 
 pub fn style(phase: Phase) -> Style {
@@ -163,6 +165,9 @@ pub fn style(phase: Phase) -> Style {
 
 /// Returns why a session needs the user, where that is not in its log.
 pub fn problem(state: &State, session: &SessionOverview) -> Option<String> {
+    if let Some(question) = &session.row.question {
+        return Some(format!("asks: {question}"));
+    }
     let problem_of_run = || {
         let run = session.run.as_ref()?;
         let check = run.check.as_ref().filter(|check| !check.passed);
@@ -198,6 +203,20 @@ pub fn problem(state: &State, session: &SessionOverview) -> Option<String> {
         }),
         _ => None,
     }
+}
+
+/// Returns what the user can do to help a session on: a key where there is one, and otherwise a command.
+pub fn next_step(state: &State, session: &SessionOverview) -> Option<String> {
+    let step = if session.asks_at_its_terminal {
+        "answer at its agent's own terminal"
+    } else if session.row.question.is_some() {
+        "a answers it"
+    } else if state.awaits_review(session) {
+        "v opens the review"
+    } else {
+        state.unfinished_task_of(&session.row.name)?.next_command.as_ref()?
+    };
+    Some(step.to_owned())
 }
 
 /// Returns the cell that says what a session is doing now.

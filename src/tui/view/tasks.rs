@@ -49,7 +49,8 @@ fn task_lines(task: &Row, name_width: usize, width: u16) -> Vec<Line<'static>> {
     lead.push_span(span(style(task.state), format!("{:STATE_WIDTH$} ", task.state.label())));
     let indent = || vec![Span::raw(" ".repeat(name_width + STATE_WIDTH + 2))];
 
-    let mut lines = match &task.reason {
+    let question = task.question.as_ref().map(|question| format!("asks: {question}"));
+    let mut lines = match question.as_ref().or(task.reason.as_ref()) {
         Some(reason) if task.state.needs_the_user() || task.state == State::Waiting => {
             hanging(lead.spans, PLAIN, reason, width)
         }

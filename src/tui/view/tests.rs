@@ -3,13 +3,14 @@
 use crossterm::event::{Event, KeyCode};
 use jiff::{SignedDuration, Timestamp};
 use pcc_core::claim::{Mode, Target};
-use pcc_core::{Claim, DiffStat, RunReport, SessionName, terminal};
+use pcc_core::{Claim, DiffStat, Oid, RunReport, SessionName, terminal};
 use pcc_git::FileChange;
 use pcc_repo::coordination::forecast::{Conflict, Report};
 use pcc_repo::views::diff::Diff;
 use pcc_repo::views::overview::transcript::{Source, Step};
 use pcc_repo::views::overview::{Changes, Message, Overview, SessionOverview};
 use pcc_repo::views::phase::Phase;
+use pcc_repo::views::review::{Flag, FlagKind, Review};
 use pcc_repo::views::status;
 use pcc_repo::{backlog, notifications};
 use pcc_workflow::action::Action;
@@ -24,6 +25,7 @@ use serde_json::{from_value, json};
 use super::{diff, draw, make_safe, matrix};
 use crate::tui::keys::{self, Effect};
 use crate::tui::log_lines;
+use crate::tui::review::load::Loaded;
 use crate::tui::state::{JobProgress, Page, Preview, State};
 use crate::tui::updates::Update;
 
@@ -35,7 +37,7 @@ fn hours_ago(hours: i64) -> Timestamp {
     Timestamp::now() - SignedDuration::from_hours(hours)
 }
 
-fn session(called: &str, phase: Phase) -> SessionOverview {
+pub(super) fn session(called: &str, phase: Phase) -> SessionOverview {
     let row = status::Row {
         question: None,
         name: name(called),
@@ -79,10 +81,11 @@ fn session(called: &str, phase: Phase) -> SessionOverview {
         transcript,
         claims: Vec::new(),
         changes: Changes { stat, version: 0 },
+        asks_at_its_terminal: false,
     }
 }
 
-fn run(outcome: &str, task: &str, detail: Option<&str>) -> Option<RunReport> {
+pub(super) fn run(outcome: &str, task: &str, detail: Option<&str>) -> Option<RunReport> {
     let report = json!({
         "id": pcc_core::RunId::random(), "name": "any", "branch": "pcc/any", "provider": "docker",
         "task": task, "dry_run": false, "outcome": outcome, "started_at": hours_ago(2),
@@ -93,14 +96,14 @@ fn run(outcome: &str, task: &str, detail: Option<&str>) -> Option<RunReport> {
     Some(from_value(report).unwrap())
 }
 
-fn log(state: &mut State, of: &str, events: impl IntoIterator<Item = pcc_core::Event>) {
+pub(super) fn log(state: &mut State, of: &str, events: impl IntoIterator<Item = pcc_core::Event>) {
     let step = |(event, seconds): (_, u64)| Step { elapsed_ms: Some(seconds * 7000), event };
     let lines = log_lines::lines(events.into_iter().zip(0..).map(step).collect());
     state.apply(Update::Log(name(of), lines));
 }
 
 /// With the running session selected. `words` stands for all that an agent can write.
-fn busy_day(words: &str) -> State {
+pub(super) fn busy_day(words: &str) -> State {
     let text = || words.to_owned();
     let claim = Claim {
         id: 1,
@@ -181,18 +184,19 @@ fn night(words: &str) -> State {
             "name": name, "state": state, "reason": reason, "session": has_session.then_some(name), "runs": 1,
             "commit": "1".repeat(40), "cost_usd": has_session.then_some(0.42), "task": words, "after": [], "touches": [],
             "goal": "land", "warnings": [], "retry_at": (state == "waiting").then(|| hours_ago(-2)),
-            "next_command": format!("git pcc sandbox resume {name} --prompt TEXT"),
+            "next_command": format!("git pcc answer {name} TEXT"),
         });
         from_value(row).unwrap()
     };
-    let question = format!("its agent asks: {words} Euros or dollars?");
+    let question = format!("{words} Euros or dollars?");
     let limit = "the usage limit is reached; going on at 04:00, in 2h";
-    let mut tasks = vec![
+    let mut tasks: Vec<backlog::view::Row> = vec![
         task("login", "landed", None, true),
         task("currency", "needs_you", Some(&question), true),
         task("search", "waiting", Some(limit), true),
         task("search-docs", "queued", Some("it comes after search"), false),
     ];
+    tasks[1].question = Some(question.clone());
     tasks.extend(
         (1..=9).map(|number| task(&format!("fee-{number}"), "waiting", Some(limit), false)),
     );
@@ -203,7 +207,10 @@ fn night(words: &str) -> State {
         cost_usd: Some(1.26),
         ..Default::default()
     };
-    let sessions = vec![session("currency", Phase::NeedsYou), session("search", Phase::Waiting)];
+    let mut sessions =
+        vec![session("currency", Phase::NeedsYou), session("search", Phase::Waiting)];
+    sessions[0].row.state = status::State::Ended;
+    sessions[0].row.question = Some(question);
     let mut state = State::new("shop");
     state.apply(Update::Overview(Ok(Overview { sessions, backlog, ..Overview::default() })));
     state
@@ -239,18 +246,50 @@ fn give_a_forecast(state: &mut State, path: &str) {
     state.apply(Update::Page(Page::Forecast, matrix::lines(&report)));
 }
 
-fn press(state: &mut State, keys: &str) -> Vec<Effect> {
+pub(super) fn commit(digit: &str) -> Oid {
+    from_value(json!(digit.repeat(40))).unwrap()
+}
+
+/// Opens a review of `limits` at a commit that is all `digit`, whose one file has this hunk.
+pub(super) fn give_a_review(state: &mut State, words: &str, digit: &str, hunk: &str) {
+    let check = json!({
+        "command": "cargo test", "commit": commit(digit), "passed": false, "duration_ms": 2000, "output": words,
+    });
+    let findings = json!({ "commit": commit(digit), "text": words, "went_to_the_author": true });
+    let review = Review {
+        name: "limits".to_owned(),
+        task: Some(words.to_owned()),
+        closing_words: vec![words.to_owned()],
+        check: Some(from_value(check).unwrap()),
+        cost_usd: Some(0.42),
+        flags: vec![Flag {
+            kind: FlagKind::ChangedTest,
+            path: Some("a.rs".into()),
+            text: words.into(),
+        }],
+        reviewer: Some(from_value(findings).unwrap()),
+        target: Some("main".to_owned()),
+        commit: Some(commit(digit)),
+        diffstat: DiffStat { files: 1, insertions: 1, deletions: 1 },
+        diff: format!("diff --git a/a.rs b/a.rs\n@@ -7,2 +7,2 @@ fn handle\n{hunk}"),
+        ..Review::default()
+    };
+    state.overview.as_mut().unwrap().sessions[3].row.head = Some(commit(digit));
+    state.apply(Update::Review(Ok(Some(Box::new(Loaded { name: name("limits"), review })))));
+}
+
+pub(super) fn press(state: &mut State, keys: &str) -> Vec<Effect> {
     let key = |letter| if letter == '\r' { KeyCode::Enter } else { KeyCode::Char(letter) };
     keys.chars().filter_map(|letter| keys::handle(state, &Event::Key(key(letter).into()))).collect()
 }
 
-fn drawn(state: &mut State, width: u16, height: u16) -> TestBackend {
+pub(super) fn drawn(state: &mut State, width: u16, height: u16) -> TestBackend {
     let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
     terminal.draw(|frame| draw(frame, state)).unwrap();
     terminal.backend().clone()
 }
 
-const WORDS: &str = "All requests pass through here.";
+pub(super) const WORDS: &str = "All requests pass through here.";
 
 /// Each pane and dialog, by name.
 fn every_screen(words: &str, mut look: impl FnMut(&str, &mut State)) {
@@ -283,6 +322,19 @@ fn every_screen(words: &str, mut look: impl FnMut(&str, &mut State)) {
     let state = &mut night(words);
     press(state, "7");
     look("backlog", state);
+    press(state, "a");
+    look("answer", state);
+
+    let state = &mut busy_day(words);
+    give_a_review(state, words, "1", &format!(" \tkept\n-gone\n+{words} {words} {words}\n"));
+    look("review", state);
+    press(state, "Gc");
+    keys::handle(state, &Event::Paste(words.to_owned()));
+    look("comment", state);
+    press(state, "\rG");
+    look("commented", state);
+    press(state, "A");
+    look("approval", state);
 }
 
 #[test]
@@ -408,6 +460,16 @@ fn only_a_key_after_the_right_preview_confirms() {
     assert!(keys::handle(state, &Event::Paste("y".into())).is_none());
     let [Effect::Start(_, command)] = &press(state, "y")[..] else { panic!("nothing began") };
     assert_eq!(command.label(), "git pcc land docs");
+}
+
+#[test]
+fn a_task_without_a_session_can_be_selected_and_written_to() {
+    let state = &mut night(WORDS);
+    press(state, &"j".repeat(20));
+    let screen = drawn(state, 80, 24).to_string();
+    assert!(screen.contains("▸search-docs"), "{screen}");
+    let [Effect::Start(_, command)] = &press(state, "iNow\r")[..] else { panic!("nothing began") };
+    assert_eq!(command.label(), "git pcc send --now search-docs");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! `dashboard`, on a terminal of 80 by 24.
 
 mod actions;
+mod reviewing;
 mod terminal;
 mod watching;
 

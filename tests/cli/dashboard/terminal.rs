@@ -61,12 +61,12 @@ fn it_fits_each_new_size_and_its_keys_move_about() {
     screen.press("\x1b[F", "+99");
     screen.press("\r", "Esc back");
     screen.press("\x1b", "▸long");
-    screen.0.resize(40, 130);
+    screen.0.resize(40, 140);
     screen.wait_until("the help has moved", |lines| lines[39].contains("Enter zoom"));
     screen.0.resize(6, 30);
     screen.wait_for("The dashboard needs 40");
     screen.0.resize(24, 80);
-    screen.wait_until("the help is back", |lines| lines[23].ends_with("u undo ? help"));
+    screen.wait_until("the help is back", |lines| lines[23].ends_with("d remove ? help"));
     screen.0.press("\x03");
     screen.assert_gone(0);
 }

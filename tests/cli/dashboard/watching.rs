@@ -67,10 +67,10 @@ fn looking_at_messages_leaves_them_for_the_agent() {
     let folder = world.session("reader", "");
     let mut screen = Dashboard::open(&world, &[]);
     screen.select("reader");
-    screen.press("4mmind the schema\r", "main → reader waiting");
+    screen.press("4mmind the schema\r", "user → reader waiting");
     screen.press("\x0c", "mind the schema");
     assert_has(&world.told(&folder), "mind the schema");
-    screen.wait_for("main → reader delivered");
+    screen.wait_for("user → reader delivered");
     screen.quit();
 }
 
@@ -83,7 +83,8 @@ fn a_local_agents_log_comes_from_its_transcript() {
     let start = ["start", "--", "--permission-mode", "default", "Make it"];
     let mut agent = Terminal::run(world.command("git-pcc").args(start), 40, 120);
     agent.wait_for("Do you want to proceed?");
-    screen.wait_for("▸main needs you Bash mkdir made");
+    screen.wait_for("▸main needs you asks: May it use Bash for `mkdir made`?");
+    screen.wait_for("Bash mkdir made");
     screen.confirm("x", "git pcc stop main?", "▸main ended");
     agent.finish();
     assert!(!world.repo.join("made").exists());
@@ -101,7 +102,7 @@ fn no_escape_sequence_of_an_agent_a_file_or_a_branch_reaches_the_terminal() {
     world.sh(&[], script).exits(1);
     let other = world.session("other", "git switch -qc 'odd\u{9b}9m\u{202e}branch'");
     world.write(other.join(format!("{HOSTILE}payload")), "clash\n");
-    world.pcc(&["send", "job", &format!("{HOSTILE}letter")]).exits(0);
+    world.pcc_in(&other, &["send", "job", &format!("{HOSTILE}letter")]).exits(0);
     world
         .pcc_in(&world.worktree("job"), &["claim", "evil", "-m", &format!("{HOSTILE}why")])
         .exits(0);

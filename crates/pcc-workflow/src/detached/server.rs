@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use pcc_core::RunReport;
@@ -109,8 +110,11 @@ impl Server {
             Operation::Batch(request) => self.run_batch(project, *request)?,
             Operation::Work(request) => block_on(self.work(project, *request))?,
             Operation::Perform(action) => {
-                let report = runner.perform(&action)?;
+                let mut report = runner.perform(&action)?;
                 let summary = self.summarize(&project, action, &report);
+                if let Some(request) = report.take_run() {
+                    return self.run_for_action(project, request, &summary);
+                }
                 let was_delivered = self.send_last(Message::Reply(&summary));
                 if !was_delivered && !summary.is_good {
                     tracing::warn!("{}", summary.text.full);
@@ -142,6 +146,31 @@ impl Server {
         // This sends nothing if the reply went out at the start.
         self.send_last(Message::Reply(report));
         Ok(())
+    }
+
+    /// Carries out the run that takes the user's words to an agent. They only count as sent once it has started.
+    fn run_for_action(
+        &self,
+        project: Project,
+        request: RunRequest,
+        summary: &ActionSummary,
+    ) -> Result<()> {
+        let request = request.into_launch_request(self.front_end.tools)?;
+        let has_started = AtomicBool::new(false);
+        let on_started = |report: &RunReport| {
+            hide_from_failure_log(&report.secrets);
+            has_started.store(true, Ordering::Relaxed);
+            self.send_last(Message::Reply(summary));
+        };
+        let report = block_on(launch_and_check(project, request, &self.events, on_started))?;
+        if has_started.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+
+        let cause = report.detail.as_deref().unwrap_or(report.outcome.description());
+        let error =
+            Error::environment(format!("the agent of {} did not start: {cause}", report.name));
+        Err(Error { hint: report.hint, ..error })
     }
 
     fn run_batch(&self, project: Project, request: BatchRequest) -> Result<()> {
@@ -230,7 +259,14 @@ fn sessions_needed_by(operation: &Operation) -> Vec<String> {
         Operation::Perform(
             Action::Rebase(name) | Action::Land(name) | Action::Remove { name, .. },
         ) => vec![name.to_string()],
-        Operation::Perform(Action::Send { .. } | Action::Stop(_) | Action::Undo(_))
+        Operation::Perform(
+            Action::Send { .. }
+            | Action::Answer { .. }
+            | Action::Approve { .. }
+            | Action::RequestChanges { .. }
+            | Action::Stop(_)
+            | Action::Undo(_),
+        )
         | Operation::Work(_)
         | Operation::Preview(_) => Vec::new(),
     }

@@ -20,7 +20,7 @@ use pcc_store::reviews::Change;
 use serde::{Deserialize, Serialize};
 
 use crate::steering::{self, Delivery, Recipient, Words};
-pub use comments::Comments;
+pub use comments::{Comment, Comments, Line, Place};
 
 /// Who is to look at a task's work once it has passed its check. `None` leaves a choice as it was.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]

@@ -39,6 +39,8 @@ pub struct SessionOverview {
     pub transcript: Option<transcript::Source>,
     pub claims: Vec<Claim>,
     pub changes: Changes,
+    /// Whether its agent waits for an answer that only its own terminal can give.
+    pub asks_at_its_terminal: bool,
 }
 
 impl SessionOverview {
@@ -126,6 +128,8 @@ impl OverviewLoader {
                 transcript: find_transcript(project, session, &live_agents, run),
                 claims: claims.iter().filter(|claim| claim.session == row.name).cloned().collect(),
                 changes: or_warn(changes, &format!("the changes of {}", row.name), &mut warnings),
+                asks_at_its_terminal: row.state == State::NeedsYou
+                    || live_agents.question(project, session).is_some(),
                 row,
             });
         }
@@ -223,6 +227,12 @@ fn latest_messages(project: &Project, sessions: &Sessions) -> Result<Vec<Message
         messages.push(Message { to: sessions.all[reader_index].name.clone(), item });
     }
     Ok(messages)
+}
+
+/// Calls `read` while `cleanup` is kept waiting, which would take a git in a worktree for someone at work there.
+pub fn while_watching<T>(project: &Project, read: impl FnOnce() -> T) -> T {
+    let _view_lock = project.state.lock_named_shared(DASHBOARD_LOCK);
+    read()
 }
 
 /// Returns a session's diff as `git pcc diff` does, but from the last checkpoint while a sandbox is running.
