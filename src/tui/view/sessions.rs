@@ -210,9 +210,9 @@ pub fn next_step(state: &State, session: &SessionOverview) -> Option<String> {
     let step = if session.asks_at_its_terminal {
         "answer at its agent's own terminal"
     } else if session.row.question.is_some() {
-        "a answers it"
+        "press a to answer"
     } else if state.awaits_review(session) {
-        "v opens the review"
+        "press v to review it"
     } else {
         state.unfinished_task_of(&session.row.name)?.next_command.as_ref()?
     };
