@@ -116,13 +116,12 @@ fn comment_in_editor(
         Error::usage("git knows of no editor").hint("set core.editor, or give the comments as TEXT")
     })?;
     let draft = Draft::open(project, review)?;
-    let keep_draft = |error: Error| Error {
-        hint: Some(format!(
-            "{}; your comments are kept, and the same command opens them again",
-            error.next_step()
-        )),
-        ..error
-    };
+    let kept = format!(
+        "your comments are kept in {}, which the same command opens again until the branch moves",
+        draft.file.display()
+    );
+    let keep_draft =
+        |error: Error| Error { hint: Some(format!("{}; {kept}", error.next_step())), ..error };
 
     let edit = Process::shell_line(&format!("{editor} \"$@\"")).arg(&editor).arg(&draft.file);
     super::progress::end();
@@ -143,7 +142,11 @@ fn comment_in_editor(
     let request =
         ChangeRequest { project, name: &review.name, seen: review.commit.clone(), detaches, out };
     let status = request.send(&comments).map_err(keep_draft)?;
-    draft.delete();
+    if status == Exit::when(true) {
+        draft.delete();
+    } else {
+        out.advise(format!("Note: {kept}."));
+    }
     Ok(status)
 }
 
@@ -184,7 +187,8 @@ fn review_all(project: &Project, out: Output) -> Result<ExitCode> {
 
 /// Shows one review, and does what the user chooses. Returns false if they want to stop.
 fn decide(project: &Project, review: &Review, position: &str, out: Output) -> Result<bool> {
-    let show = || pager::show(&format!("\n{}", show::render(review)));
+    let heading = paint(ACCENT, format!("Review {position}"));
+    let show = || pager::show(&format!("\n{heading}\n{}", show::render(review)));
     show();
     let name = paint(ACCENT, format!("{} ({position}):", review.name));
     loop {

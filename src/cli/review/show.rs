@@ -175,6 +175,7 @@ pub fn next_steps(review: &Review) -> String {
         (Some(commit), _) => vec![format!("git show {}", commit.short())],
         (_, Some(_)) => vec![format!("git pcc answer {name} TEXT")],
         _ if review.approved => Vec::new(),
+        _ if review.diffstat.files == 0 => vec![format!("git pcc review {name} --request-changes")],
         _ => vec![
             format!("git pcc review {name} --approve"),
             format!("git pcc review {name} --request-changes"),

@@ -84,6 +84,18 @@ fn comments_outlast_an_editor_that_fails() {
 }
 
 #[test]
+fn comments_that_reach_no_agent_are_opened_again() {
+    let world = or_leave_out!(listening_world());
+    world.pcc(&["sandbox", "--name=job", "--", "touch", "b"]).exits(0);
+    let comment = ["review", "job", "--request-changes"];
+    world.git(&["config", "core.editor", r#"f() { echo Why one >> "$1"; }; f"#]);
+    world.pcc(&comment).exits(1).says("Not delivered").says("your comments are kept");
+
+    world.git(&["config", "core.editor", "cat"]);
+    world.pcc(&comment).exits(1).says("This is the work of job.").says("Why one");
+}
+
+#[test]
 fn a_session_that_is_no_task_gets_a_run_at_once() {
     let world = or_leave_out!(listening_world());
     world

@@ -40,7 +40,7 @@ impl Draft {
         let session = reviews.session(&review.name)?;
         let tip = review.commit.as_ref().expect("the review of a session has a commit");
         let file = reviews::draft_file(&session.checkout.git_dir, tip);
-        let quoted = quote(&review.diff);
+        let quoted = quote(&review.name, &review.diff);
         if !file.exists() {
             let lines: String = quoted.iter().map(|line| format!("{}\n", line.text)).collect();
             fs::write(&file, format!("\n{lines}")).on_path("write to", &file)?;
@@ -64,9 +64,10 @@ impl Draft {
     }
 }
 
-fn quote(diff: &str) -> Vec<QuotedLine> {
-    let help = HELP.map(|text| QuotedLine { text: format!("> {text}"), place: None });
-    let mut quoted = Vec::from(help);
+fn quote(name: &str, diff: &str) -> Vec<QuotedLine> {
+    let general = |text: &str| QuotedLine { text: format!("> {text}"), place: None };
+    let mut quoted = vec![general(&format!("This is the work of {}.", escape_line(name)))];
+    quoted.extend(HELP.map(general));
     for PatchLine { path, kind, text } in patch::lines(diff) {
         let shown: Vec<_> = text.split('\t').map(escape_line).collect();
         let shown = shown.join("\t");
@@ -123,13 +124,15 @@ mod tests {
             Some(Place { path, line: None }) => format!("{path} {}", text.trim()),
             None => text.trim().to_owned(),
         };
-        parse(text, &quote(DIFF)).into_iter().map(describe).collect()
+        parse(text, &quote("job", DIFF)).into_iter().map(describe).collect()
     }
 
     #[test]
     fn a_file_without_comments_has_none_whatever_its_editor_does_to_white_space() {
-        let lines: Vec<_> =
-            quote(DIFF).iter().map(|line| line.text.trim_end().replace('\t', "    ")).collect();
+        let lines: Vec<_> = quote("job", DIFF)
+            .iter()
+            .map(|line| line.text.trim_end().replace('\t', "    "))
+            .collect();
         assert_eq!(places(&lines.join("\n")), [""; 0]);
     }
 

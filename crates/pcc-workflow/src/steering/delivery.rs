@@ -273,11 +273,11 @@ impl<'a> Recipient<'a> {
             in_inbox
         } else if run.is_some_and(|run| !run.manifest.takes_messages()) {
             undelivered.with_detail(
-                "only a Claude Code that this machine supervises takes messages while it runs",
+                "only a Claude Code that this machine supervises takes messages while it runs, so the message stays in the session's inbox",
             )
         } else if session.is_sandboxed() {
             undelivered.with_detail(format!(
-                "its agent has finished; `git pcc review {name} --request-changes TEXT` gives it more to do"
+                "its agent has finished, so the message stays in the session's inbox; `git pcc review {name} --request-changes TEXT` gives it more to do"
             ))
         } else {
             in_inbox.with_detail("no agent is running there, so the next one gets it")

@@ -101,7 +101,8 @@ impl Subject<'_> {
         let OwnWork { base, tip, .. } = self.work;
         let mut flags = Vec::new();
         for file in sensitive_paths::flag(repo, &repo.changes(base, tip)?)? {
-            flags.push(FlagKind::SensitiveFile.flag_on(&file.path, file.reason));
+            let text = format!("tools obey this file ({})", file.reason);
+            flags.push(FlagKind::SensitiveFile.flag_on(&file.path, text));
         }
         for test in changed_tests::find(repo, base, tip, commands)? {
             let text = match test.change {
