@@ -1,4 +1,4 @@
-//! Tests the limit of each input, under a cap on memory. `docs/limits.md` lists them.
+//! Tests the limit of each input, under a cap on memory. `docs/settings.md` lists them.
 
 mod files;
 mod merges;

@@ -74,7 +74,7 @@ fn use_a_new_account(service: &ProviderService, namespace: &str) {
 }
 
 fn documented_role() -> String {
-    let manual = fs::read_to_string(project_file("docs/remote.md")).unwrap();
+    let manual = fs::read_to_string(project_file("docs/providers.md")).unwrap();
     manual.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap().to_owned()
 }
 
@@ -93,7 +93,7 @@ fn twenty_runs_at_once_need_only_the_documented_role_and_leave_nothing(
     set_token(service, "made-up");
     world.sh(&[], "").refuses("refused the credential (401)");
     use_a_new_account(service, &name);
-    world.sh(&[], "").refuses("cannot list pods").says("the Role in docs/remote.md");
+    world.sh(&[], "").refuses("cannot list pods").says("the Role in docs/providers.md");
     grant(&world, &name, &documented_role());
 
     world.run_tasks_as_scripts();

@@ -53,7 +53,7 @@ impl Cloudflare {
     pub fn open(scope: RepoScope, options: Options) -> Result<Self> {
         let url = options.remote.cloudflare_url.as_ref().ok_or_else(|| {
             Error::usage("no Cloudflare Worker is set")
-                .hint("deploy it as docs/cloudflare.md says, then run `git pcc config set --global cloudflare.url URL`")
+                .hint("deploy it as docs/providers.md says, then run `git pcc config set --global cloudflare.url URL`")
         })?;
         Ok(Self { api: Api::new(&VENDOR, url, &options, &scope.events)?, scope, options })
     }

@@ -106,7 +106,7 @@ fn explain(error: &kube::Error) -> Failure {
         }
         400 | 403 | 404 | 422 => refusal(
             detail,
-            "check the pcc.kubernetes settings, and that you have the Role in docs/remote.md",
+            "check the pcc.kubernetes settings, and that you have the Role in docs/providers.md",
         ),
         _ => Failure::temporary(
             Error::environment(detail)
