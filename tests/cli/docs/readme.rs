@@ -1,4 +1,5 @@
-//! Tests the README's tour, its commands, and those of its statements that no other test covers.
+//! Tests the tutorial's tour, the commands in it and in the README, and those of the README's statements
+//! that no other test covers.
 
 use serde_json::json;
 
@@ -10,7 +11,8 @@ fn readme() -> String {
 }
 
 fn scripts() -> Vec<String> {
-    let blocks: Vec<_> = readme().split("```sh\n").skip(1).map(str::to_owned).collect();
+    let pages = readme() + &std::fs::read_to_string(project_file("docs/tutorial.md")).unwrap();
+    let blocks: Vec<_> = pages.split("```sh\n").skip(1).map(str::to_owned).collect();
     blocks.iter().map(|block| block.split("```").next().unwrap().to_owned()).collect()
 }
 
