@@ -47,15 +47,76 @@ const WAITING_PHRASES: [&str; 10] = [
     "your call",
 ];
 
-/// Returns the last paragraph of an agent's closing words, if that asks the user something, with any list of choices
-/// that follows it. A question that the agent goes on to answer does not count, nor does a `?` in code.
+/// The beginnings of sentences that ask for a decision without a question mark.
+const REQUESTS: [&str; 11] = [
+    "tell me whether",
+    "tell me which",
+    "tell me what",
+    "tell me how",
+    "let me know which",
+    "let me know how to proceed",
+    "i need to know",
+    "i need you to",
+    "i need a decision",
+    "please clarify",
+    "please choose",
+];
+
+/// An agent says that it has given up with one of each of these three lists, in this order.
+const INABILITIES: [&str; 7] = [
+    "i could not",
+    "i couldn't",
+    "i cannot",
+    "i can't",
+    "i was unable to",
+    "i was not able to",
+    "i wasn't able to",
+];
+const ENDINGS: [&str; 4] = ["finish", "complete", "proceed", "continue"];
+const OBJECTS: [&str; 7] = [".", ":", ",", " because", " without", " the task", " this task"];
+
+/// Returns the part of an agent's closing words that waits for the user, if any does. That is a question or a request
+/// for a decision at their end, or a statement that the agent has given up.
 pub fn find(closing_words: &str) -> Option<String> {
     let outside_blocks: Vec<&str> = closing_words.split("```").step_by(2).collect();
     let text = outside_blocks.join("\n\n");
+    let paragraphs: Vec<_> =
+        text.split("\n\n").map(str::trim).filter(|part| !part.is_empty()).collect();
+    last_question(&paragraphs).or_else(|| {
+        let last = paragraphs.last().filter(|last| asks_for_a_decision(last));
+        let waiting = last.or(paragraphs.iter().find(|paragraph| gives_up(paragraph)))?;
+        Some(excerpt(&on_one_line(waiting), MAX_QUESTION_CHARS))
+    })
+}
+
+fn without_code(paragraph: &str) -> String {
+    paragraph.split('`').step_by(2).collect::<Vec<_>>().join("code")
+}
+
+fn asks_for_a_decision(paragraph: &str) -> bool {
+    let prose = on_one_line(&without_code(paragraph)).to_lowercase();
+    prose.split(['.', ':', '!']).map(str::trim).any(|sentence| {
+        let after_please = sentence.trim_start_matches("please ");
+        REQUESTS.iter().any(|start| sentence.starts_with(start) || after_please.starts_with(start))
+    })
+}
+
+fn gives_up(paragraph: &str) -> bool {
+    let prose = on_one_line(&without_code(paragraph)).to_lowercase().replace('’', "'");
+    INABILITIES.iter().any(|inability| {
+        ENDINGS.iter().any(|ending| {
+            OBJECTS.iter().any(|object| prose.contains(&format!("{inability} {ending}{object}")))
+        })
+    })
+}
+
+/// Returns the last paragraph if that asks the user something, with any list of choices that follows it. A question
+/// that the agent goes on to answer does not count, nor does a `?` in code.
+fn last_question(paragraphs: &[&str]) -> Option<String> {
     let mut later_text = String::new();
     let mut choices = String::new();
-    for paragraph in text.rsplit("\n\n").map(str::trim).filter(|part| !part.is_empty()) {
-        let prose = paragraph.split('`').step_by(2).collect::<Vec<_>>().join("code");
+    for paragraph in paragraphs.iter().rev() {
+        let prose = without_code(paragraph);
         if let Some(rest) = text_after_last_question(&prose) {
             let rest: Vec<&str> = rest.lines().filter(|line| !is_list_item(line)).collect();
             let rest = (rest.join(" ") + &later_text).to_lowercase();
@@ -118,6 +179,10 @@ mod tests {
             "Which do you prefer?\n- A flag\n- A date\n\nLet me know, and I will go on.",
             "Should I call `drop()`?",
             "どちらにしますか？",
+            "I stopped halfway. Tell me whether to use euros or dollars, and I will finish.",
+            "The form is there.\n\nPlease let me know which table to use.",
+            "I could not finish: the schema is missing.\n\nThe form is there.",
+            "I wasn’t able to complete the task, since the API has no such call.",
         ] {
             assert!(find(text).is_some(), "{text}");
         }
@@ -136,6 +201,10 @@ mod tests {
             "I replaced it with:\n\n```rust\nlet value = parse()?\n```",
             "The dialog now says \"Are you sure?\"",
             "?? notes.txt",
+            "Done. I could not test on Windows. Let me know if you want more.",
+            "Done. I could not finish the slow tests here.",
+            "The logs did not tell me which call failed, so I added a field.",
+            "It now prints `I cannot continue.` on an error.",
             "The form is added. Is there anything else that you need?",
         ] {
             assert_eq!(find(text), None, "{text}");

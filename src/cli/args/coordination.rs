@@ -109,7 +109,7 @@ pub struct RebaseArgs {
     /// Sessions' names, branches or folders [default: the current one]
     #[arg(value_name = "NAME", add = session_names())]
     pub names: Vec<String>,
-    /// Every session but the main checkout
+    /// Every session that holds an agent's work
     #[arg(long, conflicts_with = "names")]
     pub all: bool,
     /// Onto this commit, rather than each one's target

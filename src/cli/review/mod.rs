@@ -70,7 +70,7 @@ pub fn render_approval(project: &Project, review: &Review) -> Rendered {
             format!("It still needs you: {}", task.reason.unwrap_or_default())
         }
         Some(task) if task.next_command.as_deref() == Some(view::WORK) => {
-            "`git pcc work` goes on with it.".to_owned()
+            "Run `git pcc work` to go on with it.".to_owned()
         }
         Some(task) if task.state != view::State::Ready => {
             "The running `git pcc work` goes on with it.".to_owned()

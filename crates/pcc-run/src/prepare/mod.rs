@@ -460,7 +460,7 @@ impl Prepared {
             notes.push(match self.gateway.access() {
                 Some(_) => remaining.describe(),
                 None => format!(
-                    "no budget can hold {}, whose model requests do not pass the host",
+                    "the budget does not limit the agent {}, since git-pcc does not see what it spends",
                     self.resolved.agent.display_name()
                 ),
             });
