@@ -1,3 +1,4 @@
+import { join } from "node:path";
 import * as vscode from "vscode";
 import { showBadges } from "./editor/badges";
 import { registerCommands } from "./editor/commands";
@@ -12,7 +13,7 @@ export function activate(context: vscode.ExtensionContext): void {
     repositories,
     ...showSidebar(repositories),
     showBadges(repositories),
-    ...registerCommands(repositories),
+    ...registerCommands(repositories, join(context.globalStorageUri.fsPath, "reviews")),
     workspace.onDidGrantWorkspaceTrust(refresh),
     workspace.onDidChangeWorkspaceFolders(refresh),
     workspace.onDidChangeConfiguration((change) => change.affectsConfiguration("git-pcc") && refresh()),

@@ -7,6 +7,7 @@ export interface Disposable {
 }
 export interface ExtensionContext {
   readonly subscriptions: Disposable[];
+  readonly globalStorageUri: Uri;
 }
 export declare class EventEmitter<T> {
   event: Event<T>;
@@ -18,6 +19,7 @@ export declare class Uri {
   static from(parts: { scheme: string; path?: string; query?: string }): Uri;
   readonly scheme: string;
   readonly fsPath: string;
+  readonly query: string;
   toString(): string;
 }
 export declare class ThemeColor {
@@ -75,6 +77,82 @@ export interface OutputChannel extends Disposable {
   show(preserveFocus?: boolean): void;
 }
 
+export declare class Range {
+  constructor(startLine: number, startCharacter: number, endLine: number, endCharacter: number);
+  readonly end: { readonly line: number };
+}
+export declare enum CommentMode {
+  Editing = 0,
+  Preview = 1,
+}
+export declare enum CommentThreadCollapsibleState {
+  Collapsed = 0,
+  Expanded = 1,
+}
+export interface Comment {
+  body: string;
+  mode: CommentMode;
+  author: { name: string };
+  label?: string;
+  contextValue?: string;
+}
+export interface CommentThread extends Disposable {
+  readonly uri: Uri;
+  range: Range | undefined;
+  comments: readonly Comment[];
+  collapsibleState: CommentThreadCollapsibleState;
+  canReply: boolean;
+  label?: string;
+}
+export interface CommentReply {
+  thread: CommentThread;
+  text: string;
+}
+export interface CommentController extends Disposable {
+  options?: { prompt?: string; placeHolder?: string };
+  commentingRangeProvider?: { provideCommentingRanges(document: TextDocument): Range[] };
+  createCommentThread(uri: Uri, range: Range, comments: readonly Comment[]): CommentThread;
+}
+export declare const comments: {
+  createCommentController(id: string, label: string): CommentController;
+};
+
+export declare class TabInputText {
+  readonly uri: Uri;
+}
+export interface Tab {
+  readonly input: unknown;
+}
+export interface TabGroup {
+  readonly activeTab: Tab | undefined;
+  readonly tabs: readonly Tab[];
+}
+export interface TabGroups {
+  readonly all: readonly TabGroup[];
+  readonly activeTabGroup: TabGroup;
+  readonly onDidChangeTabs: Event<unknown>;
+  readonly onDidChangeTabGroups: Event<unknown>;
+  close(tabs: readonly Tab[]): PromiseLike<boolean>;
+}
+
+export declare enum StatusBarAlignment {
+  Left = 1,
+  Right = 2,
+}
+export interface StatusBarItem extends Disposable {
+  text: string;
+  command: string | undefined;
+  show(): void;
+  hide(): void;
+}
+export interface InputBoxOptions {
+  title?: string;
+  prompt?: string;
+  placeHolder?: string;
+  value?: string;
+  ignoreFocusOut?: boolean;
+}
+
 export declare enum ProgressLocation {
   Window = 10,
   Notification = 15,
@@ -104,6 +182,9 @@ export declare const window: {
   showWarningMessage: ShowMessage;
   showErrorMessage: ShowMessage;
   showQuickPick<T extends QuickPickItem>(items: T[], options: { placeHolder: string }): PromiseLike<T | undefined>;
+  readonly tabGroups: TabGroups;
+  showInputBox(options: InputBoxOptions): PromiseLike<string | undefined>;
+  createStatusBarItem(id: string, alignment: StatusBarAlignment, priority: number): StatusBarItem;
   showTextDocument(uri: Uri, options: { preview: boolean }): PromiseLike<unknown>;
   createOutputChannel(name: string): OutputChannel;
   createTreeView<T>(id: string, options: { treeDataProvider: TreeDataProvider<T> }): TreeView<T>;

@@ -1,3 +1,4 @@
+import { requireDelivered } from "./delivery";
 import type { Program, RunOptions } from "./program";
 import * as reports from "./reports";
 import { block } from "./text";
@@ -50,6 +51,39 @@ export class Client {
   /** Returns its warnings. */
   async undo(operation: number): Promise<string[]> {
     return (await this.ask(["undo", String(operation)])).texts("warnings");
+  }
+
+  /** git-pcc records this as the user's look, so it is only for a review that is then shown. */
+  async review(name: string): Promise<reports.Review> {
+    return reports.readReview(await this.ask(["review", "--", name]));
+  }
+
+  /** Returns all work that waits, the riskiest first. This is no look. */
+  async waitingReviews(): Promise<reports.Review[]> {
+    return (await this.ask(["review"])).objects("reviews").map(reports.readReview);
+  }
+
+  /** Fails if the work is no longer the change that this review shows. */
+  async approve({ name, commit }: reports.Review): Promise<void> {
+    await this.ask(["review", "--approve", "--commit", commit, "--", name]);
+  }
+
+  /** This and the next two return a sentence on when the agent gets the words, and fail if it does not. */
+  async requestChanges({ name, commit }: reports.Review, text: string): Promise<string> {
+    const args = ["review", `--request-changes=${text}`, "--commit", commit, "--detach", "--", name];
+    return requireDelivered(name, await this.ask(args));
+  }
+
+  async answer(name: string, text: string): Promise<string> {
+    return requireDelivered(name, await this.ask(["answer", "--detach", "--", name, text]));
+  }
+
+  /** It runs in the recipient's folder, since in another session's the words would count as that session's. */
+  async send({ name, worktree }: reports.Session, text: string, interrupts: boolean): Promise<string> {
+    const report = await this.program.ask(worktree, ["send", ...(interrupts ? ["--now"] : []), "--", name, text]);
+    const outcome = requireDelivered(name, report);
+    if (report.flag("as_user")) return outcome;
+    return `Sent to ${name}, but not as your own words, since an agent seems to have started this editor.`;
   }
 
   private ask(args: string[], options?: RunOptions) {

@@ -10,12 +10,14 @@ export type Forecast = ReturnType<typeof readForecast>;
 export type Finding = ReturnType<typeof readFinding>;
 export type Landing = ReturnType<typeof readLanding>;
 export type Candidate = ReturnType<typeof readCandidate>;
+export type Review = ReturnType<typeof readReview>;
 
 export function readStatus(json: Fields) {
-  const sessions = json.objects("sessions").map(readSession);
+  const tasks = json.objects("tasks").map(readTask);
+  const sessions = json.objects("sessions").map((it) => readSession(it, tasks));
   return {
     sessions: sessions.filter((it) => it.name),
-    tasks: json.objects("tasks").map(readTask),
+    tasks,
     warnings: json.texts("warnings"),
   };
 }
@@ -29,10 +31,13 @@ function readTask(json: Fields) {
     session: json.text("session"),
     title: json.text("task"),
     nextCommand: json.text("next_command"),
+    question: json.text("question"),
+    awaitsReview: json.flag("awaits_review"),
   };
 }
 
-function readSession(json: Fields) {
+function readSession(json: Fields, tasks: Task[]) {
+  const task = tasks.find((it) => it.session === json.text("name"));
   const pull = json.object("pull_request");
   return {
     name: json.text("name"),
@@ -52,6 +57,8 @@ function readSession(json: Fields) {
     sandboxed: json.flag("sandboxed"),
     isMain: json.flag("is_main"),
     isCurrent: json.flag("is_current"),
+    question: json.text("question") || (task?.question ?? ""),
+    awaitsReview: task?.awaitsReview ?? false,
     pull: { number: pull.number("number"), state: pull.text("state") },
   };
 }
@@ -122,6 +129,41 @@ function readCandidate(json: Fields) {
     checkCommands: json.texts("check_commands"),
     checked: check.flag("passed"),
     checkOutput: check.text("output"),
+  };
+}
+
+/** The `commit` of the check or of the reviewer is empty if there has been none. */
+export function readReview(json: Fields) {
+  const check = json.object("check");
+  const reviewer = json.object("reviewer");
+  const size = json.object("diffstat");
+  return {
+    name: json.text("name"),
+    task: json.text("task"),
+    closingWords: json.texts("closing_words"),
+    question: json.text("question"),
+    check: {
+      commit: check.text("commit"),
+      command: check.text("command"),
+      passed: check.flag("passed"),
+      detail: check.text("detail"),
+      output: check.text("output"),
+    },
+    cost: json.number("cost_usd"),
+    flags: json.objects("flags").map((it) => [it.text("path"), it.text("text")].filter(Boolean).join(": ")),
+    reviewer: {
+      commit: reviewer.text("commit"),
+      text: reviewer.text("text"),
+      wentToTheAuthor: reviewer.flag("went_to_the_author"),
+    },
+    approved: json.flag("approved"),
+    target: json.text("target"),
+    commit: json.text("commit"),
+    files: size.number("files") ?? 0,
+    insertions: size.number("insertions") ?? 0,
+    deletions: size.number("deletions") ?? 0,
+    diff: json.text("diff"),
+    sinceLastLook: json.text("since_last_look"),
   };
 }
 

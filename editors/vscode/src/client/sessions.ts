@@ -6,7 +6,7 @@ import type { Session } from "./reports";
 const RANKS = ["needs_you", "stopped_halfway", "idle", "unlanded", "working", "unknown", "at_rest"] as const;
 
 export function needsUser(session: Session): boolean {
-  return session.state === "needs_you" || session.phase === "needs_you";
+  return session.state === "needs_you" || session.phase === "needs_you" || session.awaitsReview;
 }
 
 /** Whether it can change with no file to show for it, as when its process is killed. */
@@ -42,11 +42,19 @@ export const can = {
   open: (session: Session) => session.state !== "missing" && !session.isCurrent,
   diff: (_session: Session) => true,
   logs: (session: Session) => session.sandboxed,
-  land: (session: Session) =>
-    session.ahead > 0 && !session.merged && session.branch !== session.target && !isTrunk(session),
+  land: hasUnmergedWork,
+  review: hasUnmergedWork,
+  // An agent that asks in the middle of its turn waits at its own terminal.
+  answer: (session: Session) => session.question !== "" && !isMidTurn(session),
+  send: (session: Session) => session.state !== "missing",
+  interrupt: (session: Session) => session.state === "sandbox",
 };
 
 export type Action = keyof typeof can;
+
+function hasUnmergedWork(session: Session): boolean {
+  return session.ahead > 0 && !session.merged && session.branch !== session.target && !isTrunk(session);
+}
 
 /** The default branch's commits are counted against its remote's, and are pushed rather than landed. */
 function isTrunk(session: Session): boolean {

@@ -17,8 +17,12 @@ export function block(text: string): string {
 
 /** For a label, a tooltip or a message, where the editor makes a link of `[…](command:…)` and an icon of `$(…)`. */
 export function line(text: string): string {
-  const short = text.length > MAX_LINE ? `${text.slice(0, MAX_LINE)}…` : text;
-  return short.replace(HIDDEN, spelledOut).replace(/([\]$])\(/g, "$1\u200b(");
+  return paragraph(text.length > MAX_LINE ? `${text.slice(0, MAX_LINE)}…` : text);
+}
+
+/** Like `line`, for a text that must be read to its end. */
+export function paragraph(text: string): string {
+  return text.replace(HIDDEN, spelledOut).replace(/([\]$])\(/g, "$1\u200b(");
 }
 
 /** A list with one item a line, so that no item can pose as two. */

@@ -17,6 +17,7 @@ export function summaryOf(session: Session): string {
   ];
   return [
     stateOf(session),
+    session.awaitsReview && "review",
     session.operation && `in a ${session.operation}`,
     session.cost !== undefined && dollars(session.cost),
     changes.filter(Boolean).join(" "),

@@ -5,7 +5,7 @@ import * as vscode from "vscode";
 import type { Monitor } from "../client/monitor";
 import type { Claim, Finding, Session, Task } from "../client/reports";
 import { can } from "../client/sessions";
-import { line, lines, words } from "../client/text";
+import { line, lines, paragraph, words } from "../client/text";
 import * as wording from "../client/wording";
 import { Subject } from "./subject";
 
@@ -92,17 +92,21 @@ function sessionRow({ client, picture }: Monitor, session: Session): Row {
   const subject = new Subject(client, session);
   const findings = picture.findings.filter((it) => it.between.includes(session.name));
   const claims = picture.claims.filter((it) => it.session === session.name);
-  const tasks = picture.tasks.filter((it) => it.session === session.name && it.reason);
+  const requests = requestRows(subject);
+  const tasks = picture.tasks.filter(
+    (it) => it.session === session.name && it.reason && !it.question && !it.awaitsReview,
+  );
   const children = [
+    ...requests,
     ...tasks.map((task) => taskRow(task, "Its task")),
     ...capped(findings, "in `git pcc forecast`", (it) => findingRow(subject, it)),
     ...capped(claims, "in `git pcc claims`", claimRow),
   ];
   const { None, Collapsed, Expanded } = vscode.TreeItemCollapsibleState;
-  const hasConflict = findings.some((it) => it.isConflict);
+  const isUrgent = requests.length > 0 || findings.some((it) => it.isConflict);
   const item = {
-    // The editor remembers by id whether a row is open, and a first conflict should open it.
-    id: JSON.stringify([client.folder, session.name, hasConflict]),
+    // The editor remembers by id whether a row is open, and a first conflict, question or review should open it.
+    id: JSON.stringify([client.folder, session.name, isUrgent]),
     label: line(session.name),
     description: line(wording.summaryOf(session)),
     tooltip: lines(wording.detailsOf(session)),
@@ -110,10 +114,37 @@ function sessionRow({ client, picture }: Monitor, session: Session): Row {
     contextValue: Object.entries(can)
       .flatMap(([action, isAllowed]) => (isAllowed(session) ? [action] : []))
       .join(" "),
-    collapsibleState: hasConflict ? Expanded : children.length ? Collapsed : None,
+    collapsibleState: isUrgent ? Expanded : children.length ? Collapsed : None,
     command: can.open(session) ? { command: "git-pcc.open", title: "Open", arguments: [subject] } : undefined,
   };
   return new Row(item, children, subject);
+}
+
+/** Returns a row for each thing that a session asks of the user, on which a click does that thing. */
+function requestRows(subject: Subject): Row[] {
+  const { session } = subject;
+  const rows: Row[] = [];
+  if (session.question) {
+    const isForHere = can.answer(session);
+    rows.push(
+      new Row({
+        label: line(session.question),
+        tooltip: `${paragraph(session.question)}\n${isForHere ? "Click to answer." : "Answer at the agent's own terminal."}`,
+        iconPath: icon("question", "list.warningForeground"),
+        command: isForHere ? { command: "git-pcc.answer", title: "Answer", arguments: [subject] } : undefined,
+      }),
+    );
+  }
+  if (session.awaitsReview) {
+    rows.push(
+      new Row({
+        label: "Waits for your review",
+        iconPath: icon("eye", "list.warningForeground"),
+        command: { command: "git-pcc.review", title: "Review", arguments: [subject] },
+      }),
+    );
+  }
+  return rows;
 }
 
 function capped<T>(items: T[], where: string, toRow: (item: T) => Row): Row[] {

@@ -16,14 +16,20 @@ export class Subject {
   ) {}
 }
 
-const QUESTIONS: Record<Action, [prompt: string, none: string]> = {
+/** A review has a list of its own. */
+export type PickedAction = Exclude<Action, "review">;
+
+const QUESTIONS: Record<PickedAction, [prompt: string, none: string]> = {
   open: ["Open which session in a new window?", "There is no other session. Begin one with `git pcc start`."],
   diff: ["Show the changes of which session?", "There is no session. Begin one with `git pcc start`."],
   logs: ["Show the logs of which session?", "No session has had a sandbox run."],
   land: ["Land which session?", "No session has unmerged commits."],
+  answer: ["Answer which agent?", "No unattended agent has a question."],
+  send: ["Send a message to which session?", "There is no session. Begin one with `git pcc start`."],
+  interrupt: ["Interrupt which agent?", "No sandbox is running."],
 };
 
-export async function pickSubject(repositories: Repositories, action: Action): Promise<Subject | undefined> {
+export async function pickSubject(repositories: Repositories, action: PickedAction): Promise<Subject | undefined> {
   const clients = repositories.require().map((it) => it.client);
   const itemsOf = async (client: Client) =>
     byUrgency((await client.status()).sessions)
@@ -31,7 +37,7 @@ export async function pickSubject(repositories: Repositories, action: Action): P
       .map((session) => ({
         label: line(session.name),
         description: line(summaryOf(session)),
-        detail: clients.length > 1 ? line(session.worktree) : undefined,
+        detail: line([session.question, clients.length > 1 && session.worktree].filter(Boolean).join(" · ")),
         subject: new Subject(client, session),
       }));
   const [items, [placeHolder, none]] = [(await Promise.all(clients.map(itemsOf))).flat(), QUESTIONS[action]];

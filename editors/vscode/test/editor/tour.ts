@@ -4,12 +4,9 @@ import assert from "node:assert/strict";
 import { existsSync, renameSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { BINARY, type Scratch, scenario, until } from "../scratch";
+import { REVIEW_STEPS } from "./reviewing";
 import { startEditor } from "./server";
-import { SCREENSHOTS, type Workbench } from "./workbench";
-
-const [SIDEBAR, DIALOG, TOAST] = [".sidebar", ".monaco-dialog-box", ".notifications-toasts"];
-const [EDITOR, PANEL, HOVER] = [".part.editor .view-lines", ".part.panel .view-lines", ".monaco-hover"];
-const LINK = "[click](command:workbench.action.closeWindow)";
+import { DIALOG, EDITOR, HOVER, LINK, PANEL, SCREENSHOTS, SIDEBAR, TOAST, type Workbench } from "./workbench";
 
 type Editor = Awaited<ReturnType<typeof startEditor>>;
 type Stage = Awaited<ReturnType<typeof furnish>> & { it: Scratch; editor: Editor; window: Workbench };
@@ -176,6 +173,8 @@ const STEPS: Record<string, (stage: Stage) => Promise<void>> = {
     assert.equal(await window.page.locator(`${TOAST} .notification-list-item-message a`).count(), 0);
     await window.command("Notifications: Clear All Notifications");
   },
+
+  ...REVIEW_STEPS,
 
   async "notices an agent that was killed"({ agents, window }) {
     agents.fees.process.kill("SIGKILL");

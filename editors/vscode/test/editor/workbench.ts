@@ -4,6 +4,14 @@ import type { Locator, Page } from "playwright";
 import { TARGET, until } from "../scratch";
 
 export const SCREENSHOTS = join(TARGET, "vscode/screenshots");
+export const SIDEBAR = ".sidebar";
+export const DIALOG = ".monaco-dialog-box";
+export const TOAST = ".notifications-toasts";
+export const EDITOR = ".part.editor .view-lines";
+export const PANEL = ".part.panel .view-lines";
+export const HOVER = ".monaco-hover";
+/** What an agent might write, and what must never become a link. */
+export const LINK = "[click](command:workbench.action.closeWindow)";
 
 /** One window of the editor, used as a person would. */
 export class Workbench {
@@ -27,6 +35,43 @@ export class Workbench {
   async pick(text: string): Promise<void> {
     const label = this.page.getByText(text, { exact: true });
     await this.page.locator(".quick-input-list .monaco-list-row", { has: label }).first().click();
+  }
+
+  /** Fills the open input box, and confirms it. */
+  async enter(text: string): Promise<void> {
+    await this.page.locator(".quick-input-box input").fill(text);
+    await this.page.keyboard.press("Enter");
+  }
+
+  /** Scrolls down to the line of a review that has this code, and comments on it with the + in the margin. */
+  async comment(code: string, text: string): Promise<void> {
+    const line = this.page
+      .locator(`${EDITOR} .view-line`)
+      .filter({ hasText: /^\s*\d+\s/ })
+      .filter({ hasText: code })
+      .first();
+    const editor = await this.page.locator(".part.editor").boundingBox();
+    assert.ok(editor);
+    await until(`${code} is in view`, async () => {
+      const box = (await line.count()) ? await line.boundingBox() : null;
+      if (box && box.y < editor.y + editor.height * 0.6) return true;
+      await this.page.mouse.move(editor.x + editor.width - 5, editor.y + 100);
+      await this.page.mouse.wheel(0, 100);
+      return false;
+    });
+    await this.page.waitForTimeout(500);
+    await line.hover();
+    await this.page.locator(".comment-range-glyph.line-hover").first().click();
+    await this.page.locator(".review-widget .comment-form .monaco-editor:visible").click();
+    await this.page.keyboard.type(text);
+    await this.page.locator(".review-widget").getByRole("button", { name: "Add Comment" }).click();
+    await this.page.locator(".review-widget .comment-body", { hasText: text }).waitFor();
+  }
+
+  async commentButton(text: string, button: string): Promise<void> {
+    const comment = this.page.locator(".review-widget .review-comment", { hasText: text });
+    await comment.hover();
+    await comment.getByRole("button", { name: button }).click();
   }
 
   row(label: string): Locator {
