@@ -25,6 +25,7 @@ export function activate(context: vscode.ExtensionContext): void {
     onFocus(() => repositories.refresh("now")),
   );
   refresh();
+  void vscode.commands.executeCommand("git-pcc.restoreReviews");
 
   /** The event also comes when the user merely pauses or goes on. */
   function onFocus(listener: () => void): vscode.Disposable {

@@ -95,6 +95,7 @@ $ printf '++ plus\r\ndiff --git a/x b/x' >'a "b":1 c'; echo split >"$(printf 'x\
     "diff --git a/x b/x": 'On a "b":1 c:2, which',
     split: "On line 1 of x\ny as of commit",
   };
+  assert.match(textOf(review), /^ +\+1 -1 +new é.txt\n +\+0 -2 +src\/cart.py$/m);
   for (const code of Object.keys(wanted)) draftsOf(it).put(commentOn(review, code, "Why?"));
   await requestChanges(it.client, review, draftsOf(it));
   work(it);
@@ -107,7 +108,7 @@ $ printf '++ plus\r\ndiff --git a/x b/x' >'a "b":1 c'; echo split >"$(printf 'x\
 
 scenario("new work is not approved unseen, and comments follow their lines or say that they are old", async (it) => {
   addTask(it, "fee", RAISE_FEE);
-  work(it);
+  work(it, "--check", "true");
   const { worktree } = await sessionNamed(it, "fee");
   const first = await it.client.review("fee");
   const moved = commentOn(first, "def fee():", "Add a type.");
@@ -119,6 +120,7 @@ scenario("new work is not approved unseen, and comments follow their lines or sa
 
   const second = await it.client.review("fee");
   assert.match(textOf(second), /## Changed since your last look[\s\S]*- +return 2\n[\s\S]*## The whole change/);
+  assert.match(textOf(second), /## Check passed on the earlier commit/);
   assert.equal(locate(outdated, second, pageOf(second)), undefined);
   draftsOf(it).put(moved);
   draftsOf(it).put(outdated);

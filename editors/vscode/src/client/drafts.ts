@@ -1,8 +1,8 @@
-// Keeps a session's open review and its unsent comments in files, so that they outlive the window.
+// Keeps the unsent comments on a session's work in a file, so that they outlive the window.
 
 import { createHash, randomUUID } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
 import type { Comment } from "./comments";
 import type { Review } from "./reports";
 import { messageOf } from "./text";
@@ -11,6 +11,8 @@ export interface Draft {
   /** What the user says about the work as a whole. */
   remark: string;
   comments: Comment[];
+  /** The review that the comments were last shown on. */
+  shown?: Shown;
 }
 
 /** A review as it was shown, and the folder of the client that it came from. */
@@ -25,14 +27,28 @@ export function digest(value: unknown): string {
 
 /** Every change reads the file again, since another window may have written to it. */
 export class Drafts {
+  private readonly file: string;
+
   /** `key` is a `digest` of the repository's folder and the session's name. */
   constructor(
-    private readonly storage: string,
+    storage: string,
     readonly key: string,
-  ) {}
+  ) {
+    this.file = join(storage, `${key}.json`);
+  }
+
+  static all(storage: string): Drafts[] {
+    const files = existsSync(storage) ? readdirSync(storage) : [];
+    return files.filter((it) => it.endsWith(".json")).map((it) => new Drafts(storage, basename(it, ".json")));
+  }
 
   read(): Draft {
-    return this.load<Draft>("comments") ?? { remark: "", comments: [] };
+    if (!existsSync(this.file)) return { remark: "", comments: [] };
+    try {
+      return JSON.parse(readFileSync(this.file, "utf8"));
+    } catch (error) {
+      throw new Error(`cannot read ${this.file}: ${messageOf(error)}; move it away, and open the review again`);
+    }
   }
 
   /** Adds a comment, or replaces the one with its id. */
@@ -52,40 +68,18 @@ export class Drafts {
     this.write({ ...this.read(), remark });
   }
 
-  lastShown(): Shown | undefined {
-    return this.load<Shown>("page");
-  }
-
   setShown(shown: Shown): void {
-    this.save("page", shown);
-  }
-
-  forgetShown(): void {
-    rmSync(this.fileOf("page"), { force: true });
+    this.write({ ...this.read(), shown });
   }
 
   private write(draft: Draft): void {
-    if (draft.remark || draft.comments.length) this.save("comments", draft);
-    else rmSync(this.fileOf("comments"), { force: true });
-  }
-
-  private load<T>(kind: string): T | undefined {
-    const file = this.fileOf(kind);
-    try {
-      return existsSync(file) ? JSON.parse(readFileSync(file, "utf8")) : undefined;
-    } catch (error) {
-      throw new Error(`cannot read ${file}: ${messageOf(error)}; move it away, and open the review again`);
+    if (!draft.remark && !draft.comments.length) {
+      rmSync(this.file, { force: true });
+      return;
     }
-  }
-
-  private save(kind: string, value: unknown): void {
-    mkdirSync(this.storage, { recursive: true });
-    const temporary = join(this.storage, `${randomUUID()}.tmp`);
-    writeFileSync(temporary, JSON.stringify(value), { mode: 0o600 });
-    renameSync(temporary, this.fileOf(kind));
-  }
-
-  private fileOf(kind: string): string {
-    return join(this.storage, `${this.key}.${kind}.json`);
+    mkdirSync(dirname(this.file), { recursive: true });
+    const temporary = `${this.file}.${randomUUID()}`;
+    writeFileSync(temporary, JSON.stringify(draft), { mode: 0o600 });
+    renameSync(temporary, this.file);
   }
 }

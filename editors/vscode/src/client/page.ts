@@ -33,6 +33,7 @@ export function pageOf(review: Review): PageLine[] {
     ...heading(sinceLastLook ? "Changed since your last look (comments go on the whole change, below)" : ""),
     ...diff(sinceLastLook).map((it) => it.text),
     ...heading(sinceLastLook ? "The whole change" : "The change"),
+    ...fileList(review.diff),
   ];
   return [...introduction.map((text) => ({ text })), ...diff(review.diff)];
 }
@@ -51,17 +52,39 @@ function headlineOf(review: Review): string {
   return `${review.name} at ${short(review.commit)} for ${review.target}: ${facts.join(" · ")}`;
 }
 
-function verdict({ check }: Review): string[] {
+function commitIn(review: Review, commit: string): string {
+  return commit === review.commit ? short(commit) : `the earlier commit ${short(commit)}`;
+}
+
+/** Lists the files of a change that has several, since a long diff hides what else it touches. */
+function fileList(patch: string): string[] {
+  const files: { path: string; added: number; removed: number }[] = [];
+  for (const line of readPatch(patch)) {
+    if (line.kind === "file") files.push({ path: line.text, added: 0, removed: 0 });
+    const file = files.at(-1);
+    if (!file || line.kind !== "code") continue;
+    if (line.sign === "+") file.added += 1;
+    if (line.sign === "-") file.removed += 1;
+  }
+  if (files.length < 2) return [];
+  return files.map(
+    ({ path, added, removed }) => `${`+${added}`.padStart(6)} ${`-${removed}`.padEnd(6)} ${oneLine(path)}`,
+  );
+}
+
+function verdict(review: Review): string[] {
+  const { check } = review;
   if (!check.commit) return [];
-  const title = `Check ${check.passed ? "passed" : "failed"} on ${short(check.commit)}`;
+  const title = `Check ${check.passed ? "passed" : "failed"} on ${commitIn(review, check.commit)}`;
   return section(title, [`$ ${check.command}`, check.detail, check.output].filter(Boolean).join("\n"));
 }
 
-function findings({ reviewer }: Review): string[] {
+function findings(review: Review): string[] {
+  const { reviewer } = review;
   if (!reviewer.commit) return [];
-  if (!reviewer.text) return heading(`The reviewer found nothing in ${short(reviewer.commit)}`);
+  if (!reviewer.text) return heading(`The reviewer found nothing in ${commitIn(review, reviewer.commit)}`);
   const given = reviewer.wentToTheAuthor ? ", which the agent was given" : "";
-  return section(`The reviewer's findings in ${short(reviewer.commit)}${given}`, reviewer.text);
+  return section(`The reviewer's findings in ${commitIn(review, reviewer.commit)}${given}`, reviewer.text);
 }
 
 function heading(title: string): string[] {

@@ -52,6 +52,7 @@ export function registerCommands(repositories: Repositories, storage: string): v
       const subject = subjectIn(argument);
       return subject ? reviews.open(subject.client, subject.session.name) : reviews.pick();
     }),
+    command("restoreReviews", () => reviews.restore()),
     command("approve", (uri) => reviews.approve(uri)),
     command("requestChanges", (uri) => reviews.requestChanges(uri)),
     command("addComment", (reply) => reviews.threads.add(reply as vscode.CommentReply)),

@@ -3,7 +3,7 @@ import { Drafts, digest, type Shown } from "../client/drafts";
 import { type PageLine, pageOf } from "../client/page";
 import { line } from "../client/text";
 
-export const SCHEME = "git-pcc-review";
+const SCHEME = "git-pcc-review";
 const GONE = "This review is no longer open. Run “git-pcc: Review” again.\n";
 
 export interface Page extends Shown {
@@ -28,30 +28,28 @@ export class Pages {
   constructor(private readonly storage: string) {}
 
   /** Shows a review in place of any earlier page of its session. */
-  async show(shown: Shown): Promise<Page> {
+  async show(shown: Shown): Promise<void> {
     const drafts = new Drafts(this.storage, digest([shown.folder, shown.review.name]));
     drafts.setShown(shown);
     const page = this.remember(shown, drafts);
     await vscode.window.showTextDocument(page.uri, { preview: false });
     await this.closeWhere((query) => query.startsWith(drafts.key) && query !== page.uri.query);
-    return page;
   }
 
-  async close(page: Page): Promise<void> {
-    page.drafts.forgetShown();
-    await this.closeWhere((query) => query === page.uri.query);
-  }
-
-  /** After the window has been reloaded, the page comes from its file. */
-  find(uri: vscode.Uri | undefined): Page | undefined {
-    const key = uri?.scheme === SCHEME && /^([0-9a-f]+)-[0-9a-f]+$/.exec(uri.query)?.[1];
-    if (!uri || !key) return undefined;
-    if (!this.byQuery.has(uri.query)) {
-      const drafts = new Drafts(this.storage, key);
-      const shown = drafts.lastShown();
-      if (shown) this.remember(shown, drafts);
+  /** The editor does not bring such pages back after a reload, so this opens those that have unsent comments. */
+  async restore(folders: string[]): Promise<void> {
+    for (const drafts of Drafts.all(this.storage)) {
+      const { comments, shown } = drafts.read();
+      if (comments.length && shown && folders.includes(shown.folder)) await this.show(shown);
     }
-    return this.byQuery.get(uri.query);
+  }
+
+  close(page: Page): Promise<void> {
+    return this.closeWhere((query) => query === page.uri.query);
+  }
+
+  find(uri: vscode.Uri | undefined): Page | undefined {
+    return uri?.scheme === SCHEME ? this.byQuery.get(uri.query) : undefined;
   }
 
   active(): Page | undefined {

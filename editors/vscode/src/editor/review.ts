@@ -33,8 +33,11 @@ export class Reviews {
       vscode.window.tabGroups.onDidChangeTabs(() => this.threads.update()),
       vscode.window.tabGroups.onDidChangeTabGroups(() => this.threads.update()),
     ];
-    // A failure here is logged, and must not keep the rest of the extension from starting.
-    setTimeout(() => this.threads.update());
+  }
+
+  async restore(): Promise<void> {
+    await this.pages.restore(this.repositories.monitors.map((it) => it.client.folder));
+    this.threads.update();
   }
 
   async open(client: Client, name: string): Promise<void> {
@@ -53,7 +56,7 @@ export class Reviews {
         description: line(
           [sizeOf(review), titleOf(review), ...(clients.length > 1 ? [client.folder] : [])].join(" · "),
         ),
-        detail: line(review.flags.join("; ") || "Its check passed, and nothing stands out."),
+        detail: line(review.flags.join("; ") || closingWordsOf(review)),
         open: () => this.open(client, review.name),
       }));
     const items = (await withProgress("Finding work to review", () => Promise.all(clients.map(itemsOf)))).flat();
@@ -69,10 +72,11 @@ export class Reviews {
     const page = this.pageOf(uri);
     const { review, drafts } = page;
     const client = this.clientOf(page);
-    const { comments } = drafts.read();
-    if (comments.length) {
+    const { comments, remark } = drafts.read();
+    if (comments.length || remark) {
+      const unsent = comments.length ? count(comments.length, "comment") : "your unsent remark";
       const answer = await vscode.window.showWarningMessage(
-        line(`Approve ${review.name}, and discard ${count(comments.length, "comment")}?`),
+        line(`Approve ${review.name}, and discard ${unsent}?`),
         { modal: true, detail: "The agent gets comments only when you choose Request Changes." },
         "Approve and Discard",
       );
@@ -98,7 +102,7 @@ export class Reviews {
     const remark = await vscode.window.showInputBox({
       title: line(`Request changes from ${review.name}`),
       prompt: draft.comments.length
-        ? `This sends your ${amount} on lines, with any remark that you add.`
+        ? `This sends your ${amount}, with any remark that you add.`
         : "No line has a comment, so say here what should change.",
       placeHolder: "A remark on the work as a whole",
       value: draft.remark,
@@ -152,6 +156,11 @@ export class Reviews {
 
 function titleOf(review: Review): string {
   return review.task.split("\n")[0] || "Its task is not known";
+}
+
+function closingWordsOf(review: Review): string {
+  const words = review.closingWords.join(" ").replace(/\s+/g, " ");
+  return words && `The agent says: ${words}`;
 }
 
 function statusButton(command: string, priority: number): vscode.StatusBarItem {

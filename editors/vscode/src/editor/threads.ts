@@ -59,6 +59,7 @@ export class Threads {
     const place = page?.lines[thread.range?.end.line ?? -1]?.place;
     if (!page || !place) throw new Error("this is no line of an open review; comment on a numbered line of the change");
     page.drafts.put({ id: randomUUID(), commit: page.review.commit, place, text });
+    page.drafts.setShown({ folder: page.folder, review: page.review });
     thread.dispose();
     this.update();
   }

@@ -68,6 +68,8 @@ export const REVIEW_STEPS: Record<string, (stage: { it: Scratch; window: Workben
     work(it);
     assert.match(lastPrompt(it, "cart"), /# Carts.*cart.py:2 of the file as it was.*Callers.*cart.py:2, .*Use a list/s);
     assert.match(lastPrompt(it, "currency"), /My answer: Euros/);
+    // The script would ask its question again in every run.
+    it.pcc(it.main, "task", "cancel", "currency");
   },
 
   async "approves only the commit that it has shown"({ it, window }) {
