@@ -52,7 +52,7 @@ scenario("a failed check shows its output, and an agent's words cannot pass for 
   const page = textOf(await it.client.review("odd"));
   assert.match(page, /^## Check failed on .*\n(│ .*\n)*│ no good$/m);
   assert.match(page, /^! it failed `test/m);
-  assert.ok(page.includes("│ Odd\\u{d}    1 + x\\u{202e}\n"), page);
+  assert.ok(page.includes("│ Odd\n│     1 + x\\u{202e}\n"), page);
   assert.match(page, /closing words\n│ ## Check passed\n/);
 });
 

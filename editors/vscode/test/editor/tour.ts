@@ -80,6 +80,7 @@ const STEPS: Record<string, (stage: Stage) => Promise<void>> = {
     assert.equal(await window.page.locator(`${HOVER} a`).count(), 0);
     await window.command("View: Show Explorer");
     await window.row("src").click();
+    await window.row("price.py").waitFor();
     await window.row("migrations").click();
     const badges = { "price.py": "!!", "users.py": "!?", "1.sql": "■", "cart.py": "□" };
     for (const [file, badge] of Object.entries(badges)) await window.seesBadge(file, badge);
