@@ -12,6 +12,8 @@ const INPUT = ".quick-input-widget";
 
 export const REVIEW_STEPS: Record<string, (stage: { it: Scratch; window: Workbench }) => Promise<void>> = {
   async "shows a question and work that waits, and takes an answer"({ it, window }) {
+    await window.activity().click();
+    await window.sees(SIDEBAR, /checkout ?working/);
     await window.command("View: Toggle Panel Visibility");
     addTask(it, "cart", `Use a tuple\n$ sed -i 's/\\[\\]/()/' src/cart.py; echo '${LINK} https://example.com'`);
     addTask(it, "currency", `$ echo 'Euros, or ${LINK}?'`);

@@ -175,8 +175,6 @@ const STEPS: Record<string, (stage: Stage) => Promise<void>> = {
     await window.command("Notifications: Clear All Notifications");
   },
 
-  ...REVIEW_STEPS,
-
   async "notices an agent that was killed"({ agents, window }) {
     agents.fees.process.kill("SIGKILL");
     await window.sees(SIDEBAR, /fees ?ended/);
@@ -219,6 +217,14 @@ scenario("the extension in a real editor", async (it) => {
     const window = await editor.open("folder", it.main);
     for (const [name, step] of Object.entries(STEPS)) {
       await step({ ...furnished, it, editor, window });
+      console.log(`It ${name}.`);
+    }
+    // Those steps have moved the program away, and closed the window.
+    renameSync(`${it.program}.away`, it.program);
+    editor.setProgramPath(it.program);
+    const reviewing = await editor.open("folder", it.main);
+    for (const [name, step] of Object.entries(REVIEW_STEPS)) {
+      await step({ it, window: reviewing });
       console.log(`It ${name}.`);
     }
   } catch (error) {
