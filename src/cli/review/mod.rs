@@ -11,7 +11,7 @@ use pcc_core::process::Process;
 use pcc_core::{Oid, units};
 use pcc_repo::backlog::view::{self, View};
 use pcc_repo::project::Project;
-use pcc_repo::views::review::{Review, Reviews};
+use pcc_repo::views::review::{FlagKind, Review, Reviews};
 use pcc_workflow::review::draft::Draft;
 use pcc_workflow::review::{self, Comments, reviewer};
 use pcc_workflow::steering::Route;
@@ -65,10 +65,14 @@ pub fn render_approval(project: &Project, review: &Review) -> Rendered {
     let commit = review.commit.as_ref().map(Oid::short).unwrap_or_default();
     let mut rendered = Rendered::new(format!("{} {name} at {commit}\n", paint(GOOD, "Approved")));
     let task = View::load(project).and_then(|tasks| tasks.details(name)).ok().map(|task| task.row);
+    let needs_trust = review.flags.iter().any(|flag| flag.kind == FlagKind::SensitiveFile);
     let advice = match task {
         Some(task) if task.state.needs_the_user() => {
             format!("It still needs you: {}", task.reason.unwrap_or_default())
         }
+        Some(_) if needs_trust => format!(
+            "It changes files that tools obey, which `work` never accepts. Give --trust to `git pcc land {name}` or `git pcc pr {name}`."
+        ),
         Some(task) if task.next_command.as_deref() == Some(view::WORK) => {
             "Run `git pcc work` to go on with it.".to_owned()
         }

@@ -86,6 +86,18 @@ fn neither_an_agent_nor_a_sandbox_can_approve() {
 }
 
 #[test]
+fn an_approval_is_no_trust_and_says_what_lands_the_work() {
+    let world = or_leave_out!(listening_world());
+    add(&world, "job", "touch .envrc");
+    work(&world, &["--land", "--review"]).exits(1);
+    world.pcc(&["review", "job", "--approve"]).exits(0).says("--trust to `git pcc land job`");
+    work(&world, &[]).exits(1);
+    assert_has(&reason(&world, "job"), "--trust to `git pcc land job`");
+    world.pcc(&["land", "job", "--trust"]).exits(0);
+    assert_eq!(task(&world, "job")["state"], "landed");
+}
+
+#[test]
 fn comments_that_come_during_its_landing_keep_it_off_the_target() {
     let world = or_leave_out!(listening_world());
     add(&world, "job", "touch b");

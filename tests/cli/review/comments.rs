@@ -47,8 +47,8 @@ fn comments_in_a_text_get_their_code_and_a_wrong_line_sends_nothing() {
     world.pcc(&["review", "job", "--request-changes", " "]).refuses("no comment");
     assert_eq!(states(&world), ["job ready 1"]);
 
-    let text = "At 12:30: $(touch no)\na.txt:2: in words,\nplease\nb: c:1: why\na.txt:-2: keep";
-    world.pcc(&["review", "job", "--request-changes", text]).exits(0);
+    let text = "At 12:30: $(touch no)\na.txt:2: in words,\nplease\nb: c:1: why\na.txt:-2: keep\naa.txt:1: typo";
+    world.pcc(&["review", "job", "--request-changes", text]).exits(0).says("no file \"aa.txt\"");
     world.pcc(&["land", "--all"]).exits(1).says("has been given more to do");
     work(&world, &[]).exits(0);
     let told = world.show("pcc/job:told");
@@ -57,7 +57,7 @@ fn comments_in_a_text_get_their_code_and_a_wrong_line_sends_nothing() {
         "At 12:30: $(touch no)",
         "On a.txt:2, which reads:\n> 2\nin words,\nplease",
         "On b: c:1",
-        "> two\nkeep",
+        "> two\nkeep\n\naa.txt:1: typo",
     ] {
         assert_has(&told, part);
     }

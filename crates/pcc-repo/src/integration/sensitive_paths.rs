@@ -105,7 +105,12 @@ fn escaping_links<'a>(repo: &Repo, changes: &'a [Change]) -> Result<HashSet<&'a 
 }
 
 /// Fails if any file is flagged. This is for work that is about to be landed or pushed without `--trust`.
-pub fn refuse_if_flagged(session: &SessionName, flagged: &[FlaggedFile]) -> Result<()> {
+/// `command` is the subcommand that takes that flag.
+pub fn refuse_if_flagged(
+    session: &SessionName,
+    flagged: &[FlaggedFile],
+    command: &str,
+) -> Result<()> {
     let Some(first) = flagged.first() else { return Ok(()) };
     let paths: Vec<_> = flagged.iter().map(|file| file.path.clone()).collect();
     Err(Error::environment(format!(
@@ -113,7 +118,7 @@ pub fn refuse_if_flagged(session: &SessionName, flagged: &[FlaggedFile]) -> Resu
         units::format_short_list(&paths),
         first.reason
     ))
-    .hint(format!("read that with `git pcc diff {session}`, then give --trust")))
+    .hint(format!("read that with `git pcc diff {session}`, then give --trust to `git pcc {command} {session}`")))
 }
 
 /// Returns the reason that a path's name gives. It ignores letter case, as the file systems of macOS do.

@@ -191,7 +191,7 @@ impl Queue<'_> {
         let changes = project.repo.changes(from, to)?;
         if is_from_a_sandbox && !self.request.trust {
             let flagged = sensitive_paths::flag(&project.repo, &changes)?;
-            sensitive_paths::refuse_if_flagged(&session.name, &flagged)
+            sensitive_paths::refuse_if_flagged(&session.name, &flagged, "land")
                 .map_err(|error| Blocked::NeedsTrust.with(error))?;
         }
 

@@ -101,7 +101,7 @@ pub fn plan(project: &Project, session: &Session, options: &Options) -> Result<P
     if has_sandbox_work(project, session, &commits, base_tip)? && !options.trust {
         let mut flagged = sensitive_paths::flag(repo, &changes)?;
         flagged.retain(|file| file.reason == sensitive_paths::RUNS_IN_CI);
-        sensitive_paths::refuse_if_flagged(&session.name, &flagged)?;
+        sensitive_paths::refuse_if_flagged(&session.name, &flagged, "pr")?;
     }
     submodules::require_pushed(&submodules::moved_by(project, session, &changes)?)?;
     // The hook may refuse a message. The commits are pushed as they are, so its rewording is not used.

@@ -6,6 +6,7 @@ use pcc_core::error::{Error, Result};
 use pcc_core::terminal::excerpt;
 use pcc_core::{decode, is_safe_relative_path};
 use pcc_git::Repo;
+use pcc_run::EventSink;
 use pcc_store::reviews::Change;
 use serde::{Deserialize, Serialize};
 
@@ -43,9 +44,14 @@ pub struct Line {
 }
 
 impl Comments {
-    pub(super) fn to_prompt(&self, repo: &Repo, change: &Change) -> Result<String> {
+    pub(super) fn to_prompt(
+        &self,
+        repo: &Repo,
+        change: &Change,
+        events: &EventSink,
+    ) -> Result<String> {
         let mut comments = match self {
-            Self::Text(text) => parse(text, repo, change)?,
+            Self::Text(text) => parse(text, repo, change, events)?,
             Self::Placed(comments) => comments.clone(),
         };
         comments.retain(|comment| !comment.text.trim().is_empty());
@@ -80,7 +86,7 @@ impl Place {
     }
 }
 
-fn parse(text: &str, repo: &Repo, change: &Change) -> Result<Vec<Comment>> {
+fn parse(text: &str, repo: &Repo, change: &Change, events: &EventSink) -> Result<Vec<Comment>> {
     let mut comments = Vec::new();
     let mut current = Comment { place: None, text: String::new() };
     for line in text.lines() {
@@ -89,7 +95,16 @@ fn parse(text: &str, repo: &Repo, change: &Change) -> Result<Vec<Comment>> {
                 comments.push(current);
                 current = Comment { place: Some(place), text: format!("{}\n", rest.trim_start()) };
             }
-            None => current.text += &format!("{line}\n"),
+            None => {
+                if let Some(path) = mistyped_path(line) {
+                    events.warn(format!(
+                        "the work has no file {path:?}, so that comment is sent without its code"
+                    ));
+                    comments.push(current);
+                    current = Comment { place: None, text: String::new() };
+                }
+                current.text += &format!("{line}\n");
+            }
         }
     }
     comments.push(current);
@@ -124,6 +139,14 @@ fn split_place<'a>(
         return Ok(Some((Place { path: path.to_owned(), line: Some(line) }, rest)));
     }
     Ok(None)
+}
+
+/// Returns the path in a line that names no file of the work, but has the form `PATH:LINE: text`.
+fn mistyped_path(line: &str) -> Option<&str> {
+    let (path, rest) = line.split_once(':')?;
+    let (number, _) = rest.split_once(':')?;
+    let is_a_path = path.contains(['.', '/']) && !path.contains(' ');
+    if is_a_path && number.parse::<i32>().is_ok() { Some(path) } else { None }
 }
 
 /// Returns a file after the change, or before it. The earlier version of a renamed file goes by its new path too.

@@ -108,7 +108,7 @@ pub fn request_changes(
     let present =
         approval::change_of(&approval::own_work(project, reviews.state.branches(), session)?);
     let comparison = Comparison { project, session, present: &present };
-    let prompt = comments.to_prompt(&project.repo, &comparison.change_in_mind(seen)?)?;
+    let prompt = comments.to_prompt(&project.repo, &comparison.change_in_mind(seen)?, events)?;
     let from = steering::place_of_user(project, &reviews.state)?;
     let words = Words {
         from: &from,
