@@ -64,6 +64,13 @@ fn describe_proposal(proposal: &Proposal) -> Result<String> {
             preview.lines().map(|line| output::spelled_out(line) + "\n").collect::<String>()
         );
     }
+    if let Some(setting) = &proposal.own_check_setting {
+        text += &if proposal.check.is_empty() {
+            format!("There is no check, since {setting} is empty\n")
+        } else {
+            format!("The check comes from {setting}: {}\n", escape_line(&proposal.check.join("; ")))
+        };
+    }
     for left_out in &proposal.left_out {
         text += &format!("{} {}\n", paint(CAUTION, "Left out:"), escape_line(left_out));
     }
@@ -71,16 +78,46 @@ fn describe_proposal(proposal: &Proposal) -> Result<String> {
 }
 
 fn describe(report: &Report) -> String {
-    let next = paint(ACCENT, "Next:");
+    format!("{}\n{} {}\n", describe_outcome(report), paint(ACCENT, "Next:"), next_step(report))
+}
+
+fn next_step(report: &Report) -> String {
+    if report.passed {
+        let commit = if report.is_file_uncommitted {
+            format!("commit {COMMITTED_FILE}, and ")
+        } else {
+            String::new()
+        };
+        return format!("{commit}run `git pcc work --task-file TODO.md --land`");
+    }
+    let edit = format!("or edit {COMMITTED_FILE}, and approve it with `git pcc config approve`");
+    match (&report.failure, &report.proposal.own_check_setting) {
+        (None, None) => "git pcc init --check COMMAND".to_owned(),
+        (None, Some(setting)) => format!("unset {setting}, and run `git pcc init` again"),
+        (Some(failure), _) if failure.failed_in_setup => {
+            format!("run `git pcc init` again with --env or --allow-host; {edit}")
+        }
+        (Some(_), None) => {
+            format!("run `git pcc init` again with --check, --env or --allow-host; {edit}")
+        }
+        (Some(_), Some(setting)) => {
+            format!(
+                "correct {setting}, or run `git pcc init` again with --env or --allow-host; {edit}"
+            )
+        }
+    }
+}
+
+fn describe_outcome(report: &Report) -> String {
     let Some(failure) = &report.failure else {
         if !report.passed {
             return format!(
-                "{} no check was found, so nothing shows that the tests can run\n{next} git pcc init --check COMMAND\n",
+                "{} no check was found, so nothing shows that the tests can run",
                 paint(CAUTION, "The set-up works, but")
             );
         }
         return format!(
-            "{} on {} in a sandbox: {}\n{next} commit {COMMITTED_FILE}, and run `git pcc work --task-file TODO.md --land`\n",
+            "{} on {} in a sandbox: {}",
             paint(GOOD, "The check has passed"),
             report.proposal.commit.short(),
             escape_line(&report.proposal.check.join("; ")),
@@ -98,7 +135,7 @@ fn describe(report: &Report) -> String {
         format!("`{}` has failed:", escape_line(&failure.command))
     };
     format!(
-        "{}{} {}\n{next} run `git pcc init` again with --check, --env or --allow-host; or edit {COMMITTED_FILE}, and approve it with `git pcc config approve`\n",
+        "{}{} {}",
         quoted.collect::<String>(),
         paint(BAD, subject),
         hanging(failure.detail.as_deref().unwrap_or_default(), 2),

@@ -7,7 +7,7 @@
 //! - Rules: [`claim`] and [`glob`] decide whether claims overlap, and [`network`] which hosts a sandbox may reach.
 //! - Errors and settings: [`error`] and [`config`].
 //! - Text: [`decode`] and [`lines`] read it, [`redact`] and [`terminal`] make it safe to show, and [`units`] parses and
-//!   formats amounts. [`spelling`], [`sequence`], `digest` and `json_text` have a function or two each.
+//!   formats amounts. [`lfs`], [`spelling`], [`sequence`], `digest` and `json_text` have a function or two each.
 //! - The operating system: [`process`] starts programs and threads, and [`files`] copies, replaces and deletes files.
 //! - [`invariants`] has the properties that the fuzz targets check.
 
@@ -26,6 +26,7 @@ mod identity;
 mod ids;
 pub mod invariants;
 mod json_text;
+pub mod lfs;
 pub mod lines;
 pub mod network;
 pub mod process;

@@ -11,6 +11,7 @@ use pcc_core::error::{Context, Error, Result};
 use pcc_core::process::is_executable;
 
 use crate::command::{failure_text, lines};
+use crate::config::Config;
 use crate::repo::{Checkout, FORWARDING_HOOKS_DIR, Repo, is_forwarders_dir, linked_git_dir};
 use pcc_core::error::OrLog;
 
@@ -44,6 +45,26 @@ pub const HOOK_NAMES: [&str; 27] = [
     "sendemail-validate",
     "update",
 ];
+
+/// What git would run for one of the user's hooks.
+pub enum HomeHook {
+    Absent,
+    File(PathBuf),
+    /// Only git can tell, as for a hook in its configuration.
+    Unknown,
+}
+
+/// Whether the configuration may have a hook for this event, as it can in newer versions of git.
+fn is_configured(config: &Config, name: &str) -> bool {
+    config
+        .entries()
+        .any(|(key, value)| key.starts_with("hook.") && (key.contains(name) || value == name))
+}
+
+/// Whether a value of `core.hooksPath` starts with `~user/` or `%(prefix)/`, which only git can expand.
+fn needs_expansion(setting: Option<&str>) -> bool {
+    setting.is_some_and(|dir| dir.starts_with(['~', '%', ':']) && !dir.starts_with("~/"))
+}
 
 impl Repo {
     /// Returns `core.hooksPath` as the user, or a tool such as husky, has set it.
@@ -79,23 +100,26 @@ impl Repo {
         else {
             return true;
         };
-        // Newer versions of git also take hooks from the configuration.
-        let is_configured = config
-            .entries()
-            .any(|(key, value)| key.starts_with("hook.") && (key.contains(name) || value == name));
-
         let setting = config.get("core.hookspath");
-        // Only git can expand `~user/` and `%(prefix)/`.
-        let needs_expansion =
-            setting.is_some_and(|dir| dir.starts_with(['~', '%', ':']) && !dir.starts_with("~/"));
-        is_configured
-            || needs_expansion
+        is_configured(&config, name)
+            || needs_expansion(setting)
             || self.resolve_hooks_path(setting, dir).join(name).exists()
     }
 
-    /// Whether the user may have a hook of this name in the home checkout, which is where a landing runs its hooks.
-    pub fn has_home_hook(&self, name: &str) -> bool {
-        self.may_have_hook(&self.home_folder(), name)
+    /// Finds the user's own hook of this name for the home checkout, which is where a landing runs its hooks.
+    pub fn home_hook(&self, name: &str) -> HomeHook {
+        let home = self.home_folder();
+        let linked = linked_git_dir(&home).and_then(|git_dir| git_dir.canonicalize().ok());
+        let Ok(config) = self.config_of_worktree(linked.as_ref().unwrap_or(&self.common_dir))
+        else {
+            return HomeHook::Unknown;
+        };
+        let setting = config.get_all("core.hookspath").rfind(|value| !is_forwarders_dir(value));
+        if is_configured(&config, name) || needs_expansion(setting) {
+            return HomeHook::Unknown;
+        }
+        let file = self.resolve_hooks_path(setting, &home).join(name);
+        if is_executable(&file) { HomeHook::File(file) } else { HomeHook::Absent }
     }
 
     /// Runs one of the user's hooks in the home checkout. Fails with what the hook has printed, if it refuses.
@@ -112,11 +136,10 @@ impl Repo {
             .hint("fix the hook's error, or skip hooks with --no-verify"))
     }
 
-    /// Sets `ORIG_HEAD` to the commit before a landing, and runs the user's post-merge hook, which looks for it there.
-    pub fn run_post_merge_hook(&self, before: &Oid) -> Result<()> {
-        let set_orig_head = ["update-ref", "--no-deref", "ORIG_HEAD", before.as_str()];
-        self.user_git_in_home_checkout(&set_orig_head).run()?;
-        self.run_home_hook("post-merge", &["0".as_ref()])
+    /// Sets the home checkout's `ORIG_HEAD`, where a post-merge hook looks for the commit before the merge.
+    pub fn set_orig_head(&self, before: &Oid) -> Result<()> {
+        self.user_git_in_home_checkout(&["update-ref", "--no-deref", "ORIG_HEAD", before.as_str()])
+            .run()
     }
 
     /// Runs one of the user's hooks in a checkout, unless a sandbox wrote that. Returns what the hook has printed, if

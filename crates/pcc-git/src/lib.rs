@@ -43,7 +43,7 @@ pub use command::{
 };
 pub use config::Config;
 pub use history::{AuthoredCommit, CommitInfo, GIT_PCC_ADDRESS, RangeFilter, ReachabilityGraph};
-pub use hooks::HOOK_NAMES;
+pub use hooks::{HOOK_NAMES, HomeHook};
 pub use merge::{LineMerger, MERGE_PREVIEW_VARIABLE, MergeRules, TreeMerge, conflict_style};
 pub use objects::{
     Change, FileChange, GITLINK, IncomingPack, LfsId, SYMLINK, TreeEntry, import_limit_error,

@@ -77,6 +77,10 @@ fn merge_guarded(
         let text = texts[side].to_vec();
         return Ok(Resolved { text, is_clean: true, strategies: BTreeSet::new() });
     }
+    // A pointer of Git LFS stands for a whole file, so any mix of two is wrong.
+    if texts.into_iter().any(pcc_core::lfs::is_pointer) {
+        return Err(Declined::NothingGained);
+    }
     if texts.into_iter().any(is_too_large) {
         return Err(Declined::Limit(Limit::Size));
     }
@@ -247,5 +251,36 @@ pub fn fault_in_clean_merge(path: &Path, texts: [&[u8]; 4]) -> Option<Fault> {
     match declined {
         Some(Declined::Fault(fault)) => Some(fault),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_rule_merges_two_pointers_of_git_lfs() {
+        let [base, ours, theirs] = [("a", 1), ("b", 1), ("c", 2)].map(|(digit, size)| {
+            format!(
+                "version https://git-lfs.github.com/spec/v1\noid sha256:{}\nsize {size}\n",
+                digit.repeat(64)
+            )
+        });
+        for path in [
+            "a.bin",
+            "a.json",
+            "a.md",
+            "CHANGELOG.md",
+            ".gitignore",
+            "requirements.txt",
+            "Cargo.lock",
+        ] {
+            for base in [base.as_str(), ""] {
+                let texts = [base, &ours, &theirs].map(str::as_bytes);
+                let merged =
+                    merge_taking_ours(path.as_ref(), texts, &Rules::new(Allowed::ForTesting));
+                assert!(merged.is_err(), "{path}");
+            }
+        }
     }
 }

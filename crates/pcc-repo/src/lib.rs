@@ -8,6 +8,7 @@
 //! | [`project`], [`forge`], [`merging`] | a repository with its settings; its address on GitHub or GitLab; judging a merge in memory |
 //! | [`state`] | what queries read: [`state::RepoState`], with sessions, agents, runs and merges |
 //! | [`reader`], [`notifications`] | adapting advice to an agent in a sandbox; messages for a session's agent |
+//! | [`hook_trust`] | which of the user's git hooks may run once a sandbox's work has landed |
 //! | [`oplog`] | the format of the operation log, and reading it |
 //! | [`transaction`] | the only way to move a branch or change a session, and recovery after a kill |
 //! | [`coordination`] | claims, the forecast, recording merges, and what hooks do |
@@ -23,6 +24,7 @@ pub mod backlog;
 pub mod coordination;
 pub mod failure_log;
 pub mod forge;
+pub mod hook_trust;
 pub mod install;
 pub mod integration;
 pub mod merging;

@@ -43,7 +43,7 @@ pub fn serve_filter(store: &Path) -> io::Result<()> {
             continue;
         }
         // A pointer whose object the host has not supplied, as in an older commit, stays a pointer.
-        let wanted = pointed_to.filter(|_| !is_clean).map(|hash| object_path(store, &hash));
+        let wanted = if is_clean { None } else { pointed_to.map(|hash| object_path(store, &hash)) };
         git.send_content(File::open(
             wanted.filter(|path| path.exists()).unwrap_or(scratch.clone()),
         )?)?;

@@ -49,6 +49,7 @@ pub use egress::{Egress, HeldKey};
 pub use events::EventSender;
 pub use exec::Exec;
 pub use files::path_matcher;
+pub use host_view::host_program_of;
 pub use open_watch::OpenWatch;
 pub use provider::{
     Health, JobEnd, LEASE, Layout, Metrics, Provider, RepoScope, SandboxLoss, ServiceState, Spec,

@@ -96,6 +96,9 @@ pub fn set(project: Option<&Project>, key: KeyInfo, values: &[String]) -> Result
 /// Approves the entries of `.pcc.toml` that need approval, or revokes that. Returns those entries.
 pub fn approve(project: &Project, revoke: bool) -> Result<Vec<(&str, &str)>> {
     let entries = project.settings.require_valid_file()?.entries_needing_approval();
+    if !revoke {
+        pcc_run::environment::require_valid(project)?;
+    }
     UserDir::find()?.approve(project.repo.common_dir(), if revoke { &[] } else { &entries })?;
     Ok(entries)
 }

@@ -73,7 +73,7 @@ pub enum SandboxCommand {
         #[arg(add = session_names())]
         name: String,
         /// The server's port in the sandbox
-        #[arg(value_parser = clap::value_parser!(u16).range(1..))]
+        #[arg(value_parser = parse_sandbox_port)]
         port: u16,
         /// The port to listen on here [default: the same if it is free, else any]
         #[arg(long, value_name = "PORT")]
@@ -81,6 +81,21 @@ pub enum SandboxCommand {
     },
     /// Build the Docker image that sandboxes then use
     Image(ImageArgs),
+}
+
+/// Parses the port of `sandbox forward`, and explains the form `LOCAL:PORT` that Docker and ssh take.
+fn parse_sandbox_port(text: &str) -> Result<u16, String> {
+    if let Some((local, port)) = text.split_once(':')
+        && let (Ok(local), Ok(port)) = (local.parse::<u16>(), port.parse::<u16>())
+    {
+        return Err(format!(
+            "to reach the sandbox's port {port} at {local} on this machine, give `{port} --local-port {local}`"
+        ));
+    }
+    match text.parse() {
+        Ok(port @ 1..) => Ok(port),
+        _ => Err("give only the port in the sandbox, as a number from 1 to 65535".to_owned()),
+    }
 }
 
 #[derive(Args)]

@@ -64,6 +64,7 @@ fn a_dev_container_is_followed_but_for_what_would_reach_the_host() {
     let config = r#"{ // It has comments.
         "dockerComposeFile": "compose.yml", "service": "app", "privileged": true,
         "initializeCommand": "touch on-the-host", "postCreateCommand": {"a": ["echo", "a b"]},
+        "containerEnv": {"HOME": "/home/vscode"},
         "remoteEnv": {"TOKEN": "${localEnv:TOKEN}", "PATH": "${containerEnv:PATH}:/x"},
     }"#;
     let compose = "
@@ -94,8 +95,27 @@ services:
         json!([db["image"], db["port"], db["env"]]),
         json!(["postgres:16", 5432, { "POSTGRES_PASSWORD": "made-up" }])
     );
-    for name in ["initializeCommand", "privileged", "TOKEN", "FROM_HOST", "volumes of db"] {
+    for name in
+        ["initializeCommand", "privileged", "TOKEN", "FROM_HOST", "variable HOME", "volumes of db"]
+    {
         assert_has(&found["left_out"].to_string(), name);
     }
     assert_has(&detect(&[(".devcontainer.json", "{")])["left_out"].to_string(), "cannot be read");
+}
+
+#[test]
+fn the_tests_of_a_go_module_inside_another_are_part_of_the_check() {
+    let modules = [
+        ("go.mod", ""),
+        ("arc/go.mod", ""),
+        ("arc/a/a_test.go", ""),
+        ("tools/go.mod", ""),
+        ("plain/b_test.go", ""),
+    ];
+    assert_eq!(
+        detect(&modules)["check"],
+        json!(["go test ./...", "cd arc || exit; go test ./..."])
+    );
+    let workspace = detect(&[&modules[..], &[("go.work", "")]].concat());
+    assert_eq!(workspace["check"], json!(["go test $(go list -m -f '{{.Path}}/...')"]));
 }

@@ -158,7 +158,7 @@ fn a_dev_container_that_cannot_be_set_up_gives_way_to_the_package_manager() {
     use_scripted_agent(world);
     work(world, &[task_file(world, &["touch a"]), "--land"])
         .exits(0)
-        .says("going on without the dev container");
+        .says("trying without the dev container");
     world.pcc(&["init", "--yes"]).exits(0).says("trying without the dev container");
     assert!(!world.read(".pcc.toml").contains("exit 9"));
 }

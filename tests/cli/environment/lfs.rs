@@ -1,10 +1,10 @@
 //! Tests Git LFS in sandboxes, against the real `git-lfs` on the host.
 
-use crate::support::World;
+use crate::support::{World, rows};
 
 on_each_provider!(objects_go_in_and_come_back);
 
-fn with_lfs(world: &World) -> Option<()> {
+pub fn with_lfs(world: &World) -> Option<()> {
     world.add_programs(&["git-lfs"])?;
     world.shell(&world.repo, "git lfs install --local; git lfs track '*.bin'; seq 50000 > old.bin; git add .; git commit -qm Art");
     Some(())
@@ -91,4 +91,37 @@ fn no_server_that_a_sandbox_names_is_asked_for_an_object() {
     world.sh(&["--skip-filters"], &script).exits(0);
     assert!(world.read(world.worktree("job").join("absent.bin")).starts_with("version"));
     assert_eq!(server.requests().len(), 0);
+}
+
+#[test]
+fn two_pointers_are_never_merged_and_only_a_whole_side_is_offered() {
+    let world = or_leave_out!(World::on("native"));
+    or_leave_out!(with_lfs(&world));
+    // Without `merge=lfs`, the rules for each kind of file would apply to the pointers.
+    world.commit(".gitattributes", "*.bin filter=lfs merge=lfs -text\ndata/** filter=lfs\n");
+    let write = |word: &str| {
+        format!(
+            "mkdir -p data; for f in old.bin data/a.txt data/CHANGELOG.md data/.gitignore; do echo {word} > $f; done; git add .; git commit -qm {word}"
+        )
+    };
+    world.shell(&world.repo, &write("base"));
+    let folder = world.session("job", &format!("echo one > new.bin; {}", write("ours")));
+    world.shell(&world.repo, &format!("echo two > new.bin; {}", write("theirs")));
+    world.pcc(&["land", "job", "--check=true"]).exits(1).says("conflict");
+
+    world.shell(&folder, "! git merge main");
+    let report = world.pcc_in(&folder, &["conflicts", "--json"]).json();
+    let files = report["files"].as_array().unwrap();
+    assert_eq!(files.len(), 5);
+    for file in files {
+        let suggestions = &file["hunks"][0]["suggestions"];
+        assert_eq!(
+            rows(suggestions, &["strategy", "automatic"]),
+            ["take_ours false", "take_theirs false"],
+            "{file}"
+        );
+    }
+    let id = files[4]["hunks"][0]["suggestions"][1]["id"].as_str().unwrap();
+    world.pcc_in(&folder, &["conflicts", id]);
+    assert_eq!(world.read(folder.join("old.bin")), "theirs\n");
 }

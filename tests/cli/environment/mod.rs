@@ -2,8 +2,10 @@
 
 mod detection;
 mod ecosystems;
+mod hooks;
 mod host_sessions;
 pub mod images;
+mod init;
 mod java;
 mod lfs;
 pub mod services;

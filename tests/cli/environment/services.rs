@@ -93,3 +93,10 @@ fn a_forwarded_port_reaches_what_finish_has_started(world: World) {
     world.wait(forward).exits(0).says("the run has ended");
     world.assert_no_sandbox();
 }
+
+#[test]
+fn a_pair_of_ports_gets_the_form_that_forward_takes() {
+    let world = World::new();
+    world.pcc(&["sandbox", "forward", "job", "8080:80"]).exits(2).says("`80 --local-port 8080`");
+    world.pcc(&["sandbox", "forward", "job", "0"]).exits(2).says("from 1 to 65535");
+}

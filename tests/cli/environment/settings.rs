@@ -3,7 +3,7 @@
 use super::{approve, commit_files};
 use crate::backlog::{scripted_world, states, task_file, work};
 use crate::support::http::Server;
-use crate::support::{World, assert_has};
+use crate::support::{Finished, World, assert_has};
 
 on_each_provider!(a_build_is_reused_and_only_the_main_branch_fills_it);
 
@@ -26,8 +26,6 @@ fn an_environment_applies_once_approved_and_its_hosts_close_after_set_up() {
     world.sh(&["--env=B=flag"], &script).exits(0);
     assert_eq!(registry.requests().len(), 1);
 
-    approve(&world, "[environment]\nsetpu = ['x']\n");
-    world.sh(&[], "true").refuses("unknown field `setpu`");
     world.sh(&["--template=none", "--env=A"], "true").exits(2).says("NAME=VALUE");
 }
 
@@ -121,4 +119,54 @@ fn a_check_does_not_run_without_an_environment_that_lacks_approval() {
     world.session("a", "touch a; git add a; git commit -qm A");
     world.pcc(&["land", "a"]).says("which you have not approved");
     assert!(!world.repo.join("a").exists());
+}
+
+#[test]
+fn approval_is_refused_for_an_environment_with_an_error_and_names_the_key() {
+    let world = World::new();
+    for (settings, problem) in [
+        ("setpu = ['x']", "environment.setpu is not a known key; the keys are tools, image"),
+        ("setupHosts = 3", "environment.setupHosts takes a list of hosts"),
+        ("tools.python = 3.10", "environment.tools takes a table of versions in quotes"),
+        ("dockerfile = 'Dockerfile'", "environment.dockerfile takes a table"),
+        ("dockerfile.path = 1", "environment.dockerfile.path takes a text"),
+        ("services.db = 'postgres'", "environment.services.db must be a table"),
+        (
+            "services.db.port = '5432'",
+            "environment.services.db.port takes a number from 1 to 65535",
+        ),
+        ("services.db.port = 70000", "environment.services.db.port takes a number from 1 to 65535"),
+        ("services.db.port = 1", "needs a command or an image"),
+        ("setup = 'true'\ninputs = '['", "in inputs, "),
+    ] {
+        world.write(".pcc.toml", format!("[environment]\n{settings}\n"));
+        world.pcc(&["config", "approve"]).refuses(problem);
+        world.pcc(&["config", "list"]).says("[environment], which is ignored");
+        world.pcc(&["config", "approve", "--revoke"]).exits(0);
+    }
+}
+
+#[test]
+fn another_version_of_a_tool_is_named_each_time_and_its_results_are_not_reused_for_the_right_one() {
+    let world = or_leave_out!(World::on("native"));
+    let install = |version: &str| {
+        let program = format!("../.nvm/versions/node/v{version}/bin/node");
+        world.write_script(&program, &format!("echo v{version}"));
+        world.repo.join(program).canonicalize().unwrap()
+    };
+    let old = install("18.1.0");
+    let path = format!("{}:{}/bin", old.parent().unwrap().display(), world.root.display());
+    let pcc = |args: &[&str]| Finished::of(world.command("git-pcc").env("PATH", &path).args(args));
+    approve(&world, "[environment]\ntools.node = '22'\nsetup = 'node > ~/made-with'\n");
+    for _fresh_and_then_cached in 0..2 {
+        pcc(&["sandbox", "--", "true"])
+            .exits(0)
+            .says("asks for node 22, but this runs with 18.1.0");
+    }
+    let init = ["init", "--yes", "--check", "grep v18 ~/made-with"];
+    pcc(&init).exits(0);
+
+    install("22.3.0");
+    assert!(!pcc(&init).exits(1).all().contains("asks for node"));
+    assert_eq!(pcc(&["sandbox", "--", "sh", "-c", "cat ~/made-with"]).stdout, "v22.3.0\n");
 }

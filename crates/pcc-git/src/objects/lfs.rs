@@ -6,13 +6,11 @@ use std::path::{Path, PathBuf};
 
 use pcc_core::Oid;
 use pcc_core::error::{Context, Result};
+use pcc_core::lfs::{MAX_POINTER_BYTES, hash_in_pointer};
 use sha2::{Digest, Sha256};
 
 use crate::command::lines;
 use crate::repo::Repo;
-
-const POINTER_START: &str = "version https://git-lfs.github.com/spec/v1\n";
-const MAX_POINTER_BYTES: u64 = 1024;
 
 /// The SHA-256 by which Git LFS names a file's content.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,8 +27,7 @@ impl LfsId {
     }
 
     fn in_pointer(content: &[u8]) -> Option<Self> {
-        let fields = str::from_utf8(content).ok()?.strip_prefix(POINTER_START)?;
-        Self::parse(fields.lines().find_map(|line| line.strip_prefix("oid sha256:"))?)
+        Self::parse(hash_in_pointer(content)?)
     }
 
     /// Returns the object's path below a repository's folder `lfs`.
@@ -135,7 +132,10 @@ fn link_unless_there(from: &Path, to: &Path) -> Result<()> {
     }
     fs::create_dir_all(to.parent().unwrap_or(to)).on_path("write", to)?;
     // The store may be on another disk.
-    fs::hard_link(from, to).or_else(|_| fs::copy(from, to).map(drop)).on_path("write", to)
+    if fs::hard_link(from, to).is_err() {
+        fs::copy(from, to).on_path("write", to)?;
+    }
+    Ok(())
 }
 
 fn hash_of(path: &Path) -> io::Result<String> {

@@ -6,8 +6,7 @@ use super::{Checkout, Repo};
 use crate::command::{GitCommand, git_process};
 
 /// The settings that keep git from running other programs, and from starting maintenance.
-const SAFE_SETTINGS: [&str; 6] = [
-    "core.hooksPath=/dev/null",
+const SAFE_SETTINGS: [&str; 5] = [
     "core.fsmonitor=false",
     "safe.bareRepository=explicit",
     "submodule.recurse=false",
@@ -74,7 +73,8 @@ impl Repo {
             .env("GIT_LITERAL_PATHSPECS", "1")
             .env("GIT_OPTIONAL_LOCKS", "0")
             .env("PCC_GIT_OFF", "")
-            .args(SAFE_SETTINGS.iter().flat_map(|setting| ["-c", setting]));
+            .args(SAFE_SETTINGS.iter().flat_map(|setting| ["-c", setting]))
+            .args(self.flags_against_hooks());
         if !self.trusts_worktree {
             for filter in self.config.filter_names() {
                 if filter == "lfs"
@@ -107,7 +107,25 @@ impl Repo {
 
     /// Returns a command as the user would run it in a folder, with their hooks and settings.
     pub(crate) fn user_git(&self, dir: &Path, args: &[&str]) -> GitCommand {
-        self.with_writer_marker(GitCommand::new(git_process().current_dir(dir), args), args)
+        let mut process = git_process().current_dir(dir);
+        if self.skips_hooks {
+            process = process.env("PCC_GIT_OFF", "").args(self.flags_against_hooks());
+        }
+        self.with_writer_marker(GitCommand::new(process, args), args)
+    }
+
+    /// Returns git's flags that turn off every hook. They need the variable `PCC_GIT_OFF` to be empty.
+    fn flags_against_hooks(&self) -> Vec<String> {
+        let mut flags = vec!["-c".to_owned(), "core.hooksPath=/dev/null".to_owned()];
+        // Since git 2.54, the configuration can have hooks too, which only their own switch turns off.
+        for (key, _) in self.config.entries() {
+            if key.starts_with("hook.")
+                && let Some(hook) = key.strip_suffix(".event")
+            {
+                flags.push(format!("--config-env={hook}.enabled=PCC_GIT_OFF"));
+            }
+        }
+        flags
     }
 
     /// Returns a command as the user would run it in a checkout, or one without hooks if a sandbox wrote that checkout.

@@ -44,6 +44,8 @@ pub struct Repo {
     pub(crate) config: Arc<Config>,
     /// Whether the caller has said that no sandbox wrote the worktree, so that the user's filters and hooks may run.
     pub(crate) trusts_worktree: bool,
+    /// Whether the user's hooks are turned off even for the commands that would otherwise run them.
+    pub(crate) skips_hooks: bool,
     /// Whether git is kept from reading the user's global and system configuration.
     ignores_user_config: bool,
     /// The repository's own objects.
@@ -64,6 +66,7 @@ impl Repo {
             checkout: None,
             config: Arc::new(config),
             trusts_worktree: false,
+            skips_hooks: false,
             ignores_user_config: false,
             view: None,
             config_cache: Arc::default(),
@@ -81,6 +84,11 @@ impl Repo {
     /// run there, and git looks into submodules.
     pub fn for_worktree(&self, is_sandboxed: bool) -> Self {
         Self { trusts_worktree: !is_sandboxed, ..self.clone() }
+    }
+
+    /// Returns the repository for commands that must run none of the user's hooks.
+    pub fn without_hooks(&self) -> Self {
+        Self { skips_hooks: true, ..self.clone() }
     }
 
     /// Returns the git directory to run git in. The worktree that a long command began in may be removed while it runs.

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use pcc_core::error::Result;
 
@@ -44,6 +44,23 @@ impl Repo {
         }
         // Git passes over this while the file that `install` writes is not there.
         self.set_config(&file, "include.path", "../../pcc/hooks.config")
+    }
+
+    /// Returns the words of the user's filters, drivers and file monitor as paths from the top of a checkout. Any
+    /// file that git runs from the checkout by its name is among them.
+    pub fn paths_in_configured_commands(&self) -> Vec<PathBuf> {
+        let main = self.main_checkout();
+        let mut paths = Vec::new();
+        for (key, value) in self.config.entries() {
+            if !names_a_program(key) || key == "core.hookspath" {
+                continue;
+            }
+            for word in shlex::split(value).unwrap_or_default() {
+                let path = Path::new(word.trim_start_matches("./"));
+                paths.push(path.strip_prefix(&main).unwrap_or(path).to_owned());
+            }
+        }
+        paths
     }
 
     /// Turns on `extensions.worktreeConfig` by the steps in git's manual: two settings must move to the main

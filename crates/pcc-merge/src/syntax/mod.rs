@@ -10,6 +10,7 @@ mod meaning;
 mod names;
 mod node;
 mod pattern;
+pub mod shell;
 mod symbols;
 mod vocabulary;
 

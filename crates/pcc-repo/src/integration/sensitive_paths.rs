@@ -72,6 +72,7 @@ pub fn flag(repo: &Repo, changes: &[Change]) -> Result<Vec<FlaggedFile>> {
     let escaping_links = escaping_links(repo, changes)?;
     let hooks_dir = repo.user_hooks_path().map(|dir| Path::new(dir.trim_start_matches("./")));
     let hooks_dir = hooks_dir.filter(|dir| !dir.as_os_str().is_empty());
+    let configured_commands = repo.paths_in_configured_commands();
 
     let flag_one = |change: &Change| {
         let path = change.path.as_path();
@@ -81,6 +82,8 @@ pub fn flag(repo: &Repo, changes: &[Change]) -> Result<Vec<FlaggedFile>> {
             "a submodule's commit"
         } else if hooks_dir.is_some_and(|dir| path.starts_with(dir)) {
             "git hooks"
+        } else if configured_commands.contains(&change.path) {
+            "a filter or driver that your git config runs"
         } else if path.ends_with("HEAD") && change.new_mode != 0 {
             "may make its folder a git repository"
         } else {

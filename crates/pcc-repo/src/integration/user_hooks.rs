@@ -9,11 +9,13 @@ use pcc_core::terminal::excerpt;
 use pcc_git::CommitInfo;
 
 use super::commit_messages::MAX_SUBJECT;
+use crate::hook_trust;
 use crate::project::Project;
 use crate::state::sessions::Session;
 
 /// The user's git hooks. They run in the home checkout (see [`pcc_git::Repo::home_checkout`]) and never in a session's
-/// worktree, where a sandbox may have changed the scripts that they call.
+/// worktree, where a sandbox may have changed the scripts that they call. Once such work has landed,
+/// [`hook_trust`] decides which of them run.
 pub struct Hooks<'a> {
     pub project: &'a Project,
     /// Whether the user gave `--no-verify`.
@@ -22,7 +24,16 @@ pub struct Hooks<'a> {
 
 impl Hooks<'_> {
     pub fn run(&self, name: &str, args: &[&OsStr]) -> Result<()> {
-        if self.are_skipped { Ok(()) } else { self.project.repo.run_home_hook(name, args) }
+        if self.are_skipped || hook_trust::is_withheld(self.project, name) {
+            return Ok(());
+        }
+        self.project.repo.run_home_hook(name, args)
+    }
+
+    /// Runs the `post-merge` hook for a landing that has moved the home checkout from this commit.
+    pub fn run_post_merge(&self, before: &Oid) -> Result<()> {
+        hook_trust::repo_for_hook(self.project, "reference-transaction").set_orig_head(before)?;
+        self.run("post-merge", &["0".as_ref()])
     }
 
     /// Runs the `commit-msg` hook, and returns the message as the hook leaves it.

@@ -12,6 +12,7 @@ use pcc_store::Lock;
 
 use super::Transaction;
 use super::intent::{BranchUpdate, Intent, IntentGuard, PendingLogEntry};
+use crate::hook_trust;
 use crate::merging::text::clean_line_merge;
 use crate::oplog::{self, BranchMove, Record};
 use crate::project::Project;
@@ -41,6 +42,8 @@ pub struct TargetMove<'a> {
     pub branch_move: &'a BranchMove,
     /// The message for the branch's reflog.
     pub reason: &'a str,
+    /// Whether it brings a sandbox's work for which the user has not given `--trust`.
+    pub brings_untrusted_work: bool,
     pub sessions: &'a SessionCache,
     pub lock: &'a LandLock,
 }
@@ -107,7 +110,7 @@ impl Transaction<'_> {
     ) -> Result<ConcurrentEdits> {
         let project = self.project;
         let BranchMove { branch, from, to } = branch_move;
-        let move_branch = || project.repo.move_branch_with_hooks(branch, from, to, "git-pcc: undo");
+        let move_branch = || move_with_hooks(project, branch_move, "git-pcc: undo");
         let sessions = Sessions::load(project)?;
         let Some(holder) = holder_of(&sessions, branch) else {
             move_branch()?;
@@ -168,6 +171,12 @@ fn holder_of<'a>(sessions: &'a Sessions, branch: &BranchName) -> Option<&'a Sess
         .find(|session| session.checkout.branch.as_deref() == Some(branch) && session.has_files())
 }
 
+fn move_with_hooks(project: &Project, branch_move: &BranchMove, reason: &str) -> Result<()> {
+    let BranchMove { branch, from, to } = branch_move;
+    hook_trust::repo_for_hook(project, "reference-transaction")
+        .move_branch_with_hooks(branch, from, to, reason)
+}
+
 fn cannot_update(holder: &Session, error: Error) -> Error {
     error.during(format_args!("{} cannot be updated", holder.checkout.path.display()))
 }
@@ -199,6 +208,9 @@ fn push_and_advance(
 }
 
 fn advance(project: &Project, target_move: &TargetMove) -> Result<Advance> {
+    if target_move.brings_untrusted_work {
+        hook_trust::note_untrusted_work(project)?;
+    }
     let branch_move = target_move.branch_move;
     if is_overtaken(project, branch_move)? {
         return Ok(Advance::Overtaken);
@@ -207,7 +219,7 @@ fn advance(project: &Project, target_move: &TargetMove) -> Result<Advance> {
     check_checkout(project, &sessions, branch_move)?;
 
     let BranchMove { branch, from, to } = branch_move;
-    let move_branch = || project.repo.move_branch_with_hooks(branch, from, to, target_move.reason);
+    let move_branch = || move_with_hooks(project, branch_move, target_move.reason);
     let result = match holder_of(&sessions, branch) {
         None => move_branch(),
         Some(holder) => {

@@ -28,12 +28,21 @@ pub fn recorded_options(list: &CheckList, given: &RunOptions) -> Result<RunOptio
 /// A digest of everything about a check's sandbox that could change its verdict.
 pub(super) fn digest(prepared: &Prepared, provider: &dyn Provider) -> String {
     let resolved = &prepared.resolved;
+    // Where the wanted version is missing, another stands in, and its verdict is not that of the wanted one.
+    let host_tools: Vec<_> = provider
+        .options()
+        .tools
+        .iter()
+        .filter_map(pcc_sandbox::host_program_of)
+        .map(|program| pcc_core::lossy_path(&program.canonicalize().unwrap_or(program)))
+        .collect();
     let description = json!({
         "version": env!("CARGO_PKG_VERSION"),
         "provider": provider.kind().name(),
         "options": provider.options(),
         "image": provider.image_id(),
         "host_programs": HOST_PROGRAMS.map(|folder| pcc_core::files::modified(Path::new(folder))),
+        "host_tools": host_tools,
         "template": resolved.template,
         "env": prepared.request.options.env,
         "network": format!("{:?}", resolved.policy),

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::ecosystem::{self, Ecosystem, first_fitting};
-use super::files::{Files, folder_of, join};
+use super::ecosystem::{self, Condition, Ecosystem, first_fitting};
+use super::files::{Files, folder_of};
 use super::{Detection, versions};
 
 /// How many folders below the top a project may be.
@@ -95,19 +95,14 @@ fn find_projects<'a>(files: &'a Files) -> Vec<Found<'a>> {
     let mut projects: Vec<Found> = Vec::new();
     for folder in folders {
         for ecosystem in ecosystem::all() {
-            let mut same_tool =
-                projects.iter().filter(|other| other.ecosystem.tool == ecosystem.tool);
-            let is_own_project = |outer: &Found| {
-                let has_file =
-                    |name: &String| join(folder, name).is_some_and(|path| files.has(&path));
-                !outer.contains(folder)
-                    || (outer.folder != folder && ecosystem.own_project_files.iter().any(has_file))
+            if ecosystem.tool.is_none() && !folder.is_empty() {
+                continue;
+            }
+            let Some(found) = ecosystem.found_by.iter().find_map(|sign| sign.find(files, folder))
+            else {
+                continue;
             };
-            if same_tool.all(is_own_project)
-                && (ecosystem.tool.is_some() || folder.is_empty())
-                && let Some(found) =
-                    ecosystem.found_by.iter().find_map(|sign| sign.find(files, folder))
-            {
+            if !projects.iter().any(|outer| outer.includes(folder, ecosystem, files)) {
                 projects.push(Found { ecosystem, folder, source: found.path });
             }
         }
@@ -124,8 +119,19 @@ fn extend_with_new(list: &mut Vec<String>, items: impl IntoIterator<Item = Strin
 }
 
 impl Found<'_> {
-    fn contains(&self, folder: &str) -> bool {
-        std::path::Path::new(folder).starts_with(self.folder)
+    /// Whether what a folder has for this package manager is a part of this project, and no project of its own.
+    fn includes(&self, folder: &str, ecosystem: &Ecosystem, files: &Files) -> bool {
+        if self.ecosystem.tool != ecosystem.tool
+            || !std::path::Path::new(folder).starts_with(self.folder)
+        {
+            return false;
+        }
+        let has = |folder: &str, pattern: &str| {
+            Condition::has_file(pattern).find(files, folder).is_some()
+        };
+        folder == self.folder
+            || self.ecosystem.workspace_file.as_ref().is_some_and(|file| has(self.folder, file))
+            || !ecosystem.own_project_files.iter().any(|pattern| has(folder, pattern))
     }
 
     /// Returns a path of the ecosystem's as one from the top of the repository.

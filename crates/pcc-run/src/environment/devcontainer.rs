@@ -95,6 +95,13 @@ impl DevContainer<'_> {
                 ),
             }
         }
+        if detection.template.env.remove("HOME").is_some() {
+            self.leave_out(
+                detection,
+                "the variable HOME",
+                "a sandbox has a home folder of its own",
+            );
+        }
         for key in COMMANDS {
             for line in shell_lines(&config[key]) {
                 match self.with_sandbox_variables(&line) {

@@ -38,8 +38,11 @@ pub struct Ecosystem {
     pub tool: Option<String>,
     /// A folder is such a project if any of these holds.
     pub found_by: Vec<Condition>,
-    /// Inside another project of the same tool, a folder is a project of its own only if it has one of these files.
+    /// Inside another project of the same tool, a folder is a project of its own only if it has a file that matches one of
+    /// these patterns.
     pub own_project_files: Vec<String>,
+    /// A project with this file includes all the folders inside it, whatever they have.
+    pub workspace_file: Option<String>,
     /// Lines that install the package manager itself, once for the repository.
     pub install: Vec<String>,
     pub setup: Vec<String>,
@@ -97,6 +100,18 @@ pub struct Match {
 }
 
 impl Condition {
+    /// Returns the condition that some file matches a pattern.
+    pub fn has_file(pattern: &str) -> Self {
+        Self {
+            file: pattern.to_owned(),
+            key: None,
+            contains: None,
+            lacks: None,
+            value_after: None,
+            and: None,
+        }
+    }
+
     pub fn find(&self, files: &Files, folder: &str) -> Option<Match> {
         let found = if self.file.contains(['*', '{']) {
             let pattern = globs(std::slice::from_ref(&self.file)).expect("our patterns are valid");

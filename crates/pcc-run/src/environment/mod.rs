@@ -1,20 +1,22 @@
 //! Finds the environment of a project: the one that its `.pcc.toml` has, or the one that its other files imply.
 //!
 //! `ecosystem` reads what is known of each package manager, `detection` applies that to a commit's `files`, `versions`
-//! finds the tools' versions, and `devcontainer` and `compose` add what a dev container has. Nothing here runs anything.
+//! finds the tools' versions, and `devcontainer` and `compose` add what a dev container has. `table` reads `[environment]`.
+//! Nothing here runs anything.
 
 mod compose;
 mod detection;
 mod devcontainer;
 mod ecosystem;
 mod files;
+mod table;
 mod values;
 mod versions;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
 use pcc_core::Oid;
-use pcc_core::config::{self, COMMITTED_FILE, ENVIRONMENT_TABLE};
+use pcc_core::config::{self, COMMITTED_FILE, CommittedSettings, ENVIRONMENT_TABLE};
 use pcc_core::error::{Error, Result};
 use pcc_repo::project::Project;
 
@@ -70,17 +72,27 @@ pub fn detect(project: &Project) -> Result<Arc<Detection>> {
 
 /// Returns the table `[environment]` of `.pcc.toml`, if there is one and the user has approved it.
 pub fn committed(project: &Project) -> Result<Option<Template>> {
-    let Some(table) = project.settings.require_valid_file()?.environment() else { return Ok(None) };
+    in_file(project.settings.require_valid_file()?)
+}
+
+/// Fails if the table `[environment]` of `.pcc.toml` could not be used once it is approved.
+pub fn require_valid(project: &Project) -> Result<()> {
+    let mut file = project.settings.require_valid_file()?.clone();
+    file.is_approved = true;
+    in_file(&file)?;
+    Ok(())
+}
+
+fn in_file(file: &CommittedSettings) -> Result<Option<Template>> {
+    let Some(table) = file.environment() else { return Ok(None) };
     let read = || {
-        let template: Template = table.clone().try_into().map_err(|error| error.to_string())?;
-        let template = Template { name: COMMITTED_FILE.to_owned(), ..template };
+        let template = Template { name: COMMITTED_FILE.to_owned(), ..table::read(table)? };
         if !template.is_empty() {
             template.check()?;
         }
         Ok::<_, String>(Some(template))
     };
     read().map_err(|problem| {
-        let problem = problem.split_whitespace().collect::<Vec<_>>().join(" ");
         Error::usage(format!("cannot use [{ENVIRONMENT_TABLE}] in {COMMITTED_FILE}: {problem}"))
             .hint("correct it, and run `git pcc config approve`")
     })

@@ -91,7 +91,9 @@ impl Background {
             events.note(format!("set-up: starting the service {name}"));
             let channel = self.channel(run).await?;
             let mut process: Option<Arc<Mutex<Process>>> = None;
-            if let Some(command) = service.command.as_ref().filter(|_| service.image.is_none()) {
+            if service.image.is_none()
+                && let Some(command) = &service.command
+            {
                 let running = channel.spawn(in_shell(command, service, base));
                 self.read_outputs(running, process.insert(Arc::default()).clone());
             }
@@ -103,7 +105,8 @@ impl Background {
             .iter()
             .zip(&self.services[first..])
             .map(|((_, service), started)| started.wait_until_ready(run, channel, service, base));
-        try_join_all(waits).await.map(drop)
+        try_join_all(waits).await?;
+        Ok(())
     }
 
     /// Ends everything, so that nothing writes to the files any more. First it warns of each service that has failed.

@@ -85,7 +85,8 @@ impl Cache<'_> {
             None => self.repo.nth_ancestor_or_root(target, BASE_DISTANCE)?,
         };
         let dir = self.find_or_fill("bases", &format!("{commit}{suffix}"), MAX_BASES, |dir| {
-            self.repo.pack_into(dir, std::slice::from_ref(&commit), &[]).map(drop)
+            self.repo.pack_into(dir, std::slice::from_ref(&commit), &[])?;
+            Ok(())
         })?;
         Ok((commit, dir))
     }

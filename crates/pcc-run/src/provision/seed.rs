@@ -156,7 +156,8 @@ impl Seeder<'_> {
         let writes = files.iter().map(|(path, bytes)| async {
             channel.write_file(&sandbox_repo.git_dir.join(&**path), &bytes[..]).await
         });
-        try_join_all(writes).await.map(drop)
+        try_join_all(writes).await?;
+        Ok(())
     }
 
     /// Writes the git directory of a sandbox that reads nothing on the host, and sends it a pack.
@@ -189,7 +190,8 @@ impl Seeder<'_> {
         let git = sandbox_repo.git(channel);
         let mut index = git.command(&args);
         index.argv.push(inside.into());
-        git.run_command(&args, index, b"").await.map(drop)
+        git.run_command(&args, index, b"").await?;
+        Ok(())
     }
 }
 
@@ -212,7 +214,8 @@ fn pack_history(
 
 pub async fn check_out(channel: &Channel, sandbox_repo: &SandboxRepo) -> Result<()> {
     let on_every_core = ["-c", "checkout.workers=0", "read-tree", "--reset", "-u", "HEAD"];
-    sandbox_repo.git(channel).run(&on_every_core).await.map(drop)
+    sandbox_repo.git(channel).run(&on_every_core).await?;
+    Ok(())
 }
 
 pub fn git_missing_error() -> Error {

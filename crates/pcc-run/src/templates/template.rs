@@ -105,7 +105,10 @@ impl Template {
         if self.is_empty() {
             return Err("it has no image, commands, variables or hosts".to_owned());
         }
-        globs(&self.inputs).and(globs(&self.stubs)).and(self.rules()).and(self.setup_rules())?;
+        globs(&self.inputs).map_err(|problem| format!("in inputs, {problem}"))?;
+        globs(&self.stubs).map_err(|problem| format!("in stubs, {problem}"))?;
+        self.rules().map_err(|problem| format!("in allow_hosts, {problem}"))?;
+        self.setup_rules().map_err(|problem| format!("in setup_hosts, {problem}"))?;
         if let Some(name) = self.env.keys().find(|name| !is_variable_name(name)) {
             return Err(format!("{name:?} cannot name a variable"));
         }
@@ -120,7 +123,9 @@ impl Template {
                 ));
             }
         }
-        self.tools.iter().try_for_each(|(name, version)| tools::check(name, version))?;
+        for (name, version) in &self.tools {
+            tools::check(name, version)?;
+        }
         service::check_all(&self.services)
     }
 

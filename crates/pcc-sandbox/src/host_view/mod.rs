@@ -15,7 +15,7 @@ use pcc_core::sandbox_options::Options;
 use crate::provider::RepoScope;
 use crate::storage::{MISE_FILE, Mount, Source};
 use selection::{Selection, expand};
-pub use versions::has_tool;
+pub use versions::{has_tool, host_program_of};
 
 const SYSTEM_ROOTS: [&str; 3] = ["/usr", "/usr/local", "/home/linuxbrew/.linuxbrew"];
 const NIX_STORE: &str = "/nix/store";

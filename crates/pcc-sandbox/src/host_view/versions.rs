@@ -34,10 +34,17 @@ pub(super) fn installed(tool: &Tool, home: &Path) -> Option<PathBuf> {
     found.into_iter().max().map(|(_, folder)| folder)
 }
 
+/// Returns the host's program for this tool: the one of the wanted version, or else the one on PATH.
+pub fn host_program_of(tool: &Tool) -> Option<PathBuf> {
+    match std::env::home_dir().and_then(|home| installed(tool, &home)) {
+        Some(folder) => Some(folder.join(&tool.program)),
+        None => find_program(&tool.program),
+    }
+}
+
 /// Whether the host has this tool, in the wanted version or on PATH.
 pub fn has_tool(tool: &Tool) -> bool {
-    find_program(&tool.program).is_some()
-        || std::env::home_dir().is_some_and(|home| installed(tool, &home).is_some())
+    host_program_of(tool).is_some()
 }
 
 #[cfg(test)]

@@ -2,11 +2,13 @@
 //! and writes them to `.pcc.toml`.
 
 mod dockerfile;
+pub(crate) mod fallback;
+mod secrets;
 mod settings_file;
 
 use pcc_core::config::{self, COMMITTED_FILE, CommittedSettings, SettingSource};
 use pcc_core::error::{Error, Result};
-use pcc_core::{CheckResult, Oid, lossy_path};
+use pcc_core::{CheckResult, Oid, decode, lossy_path};
 use pcc_repo::project::Project;
 use pcc_repo::state::own_check;
 use pcc_run::check::Checker;
@@ -15,6 +17,7 @@ use pcc_run::{EventSink, Request, RunOptions, Task, environment};
 use serde::Serialize;
 
 use crate::configure;
+use fallback::try_with_fallback;
 use settings_file::SettingsFile;
 
 pub struct InitRequest {
@@ -36,6 +39,9 @@ pub struct Proposal {
     /// What those ask for and a sandbox does not get, each with the reason.
     pub left_out: Vec<String>,
     pub commit: Oid,
+    /// The user's own setting that the check comes from, if it does. It overrides the one in `.pcc.toml`.
+    #[serde(skip)]
+    pub own_check_setting: Option<String>,
     #[serde(skip)]
     is_check_to_be_written: bool,
     #[serde(skip)]
@@ -58,6 +64,9 @@ pub struct Report {
     /// The result that ended the trial, unless that was a pass.
     pub failure: Option<CheckResult>,
     pub file: String,
+    /// Whether the file differs from the committed one.
+    #[serde(skip)]
+    pub is_file_uncommitted: bool,
 }
 
 pub fn propose(project: &Project, request: InitRequest) -> Result<Proposal> {
@@ -70,13 +79,25 @@ pub fn propose(project: &Project, request: InitRequest) -> Result<Proposal> {
     let written = if detects_again { None } else { environment::committed(project)? };
     let is_detected = written.is_none() && options.template.is_none();
 
-    let template = match &options.template {
-        Some(name) => pcc_run::templates::choose(project, name)?.unwrap_or_default(),
-        None => written.unwrap_or_else(|| detection.template.clone()),
+    secrets::refuse_secrets(&options.env)?;
+    let (template, sources) = match (&options.template, written) {
+        (Some(name), _) => {
+            let template = pcc_run::templates::choose(project, name)?.unwrap_or_default();
+            // A saved template is the user's own, and has not been shared so far.
+            secrets::refuse_secrets(&template.env)?;
+            for service in template.services.values() {
+                secrets::refuse_secrets(&service.env)?;
+            }
+            (template, vec![format!("the template {name}")])
+        }
+        (None, Some(written)) => (written, vec![COMMITTED_FILE.to_owned()]),
+        (None, None) => (detection.template.clone(), detection.sources.clone()),
     };
     let template = with_flags(template, &options);
-    let plain = detection.without_dev_container.clone().filter(|_| is_detected);
-    let without_dev_container = plain.map(|plain| with_flags(plain, &options));
+    let mut without_dev_container = None;
+    if is_detected && let Some(plain) = &detection.without_dev_container {
+        without_dev_container = Some(with_flags(plain.clone(), &options));
+    }
     let options =
         RunOptions { env: Default::default(), allow_host: None, docker_image: None, ..options };
     if !template.is_empty() {
@@ -96,11 +117,8 @@ pub fn propose(project: &Project, request: InitRequest) -> Result<Proposal> {
         } else {
             own_check::shared_commands(project, &check)
         },
-        sources: if is_detected {
-            detection.sources.clone()
-        } else {
-            vec![COMMITTED_FILE.to_owned()]
-        },
+        sources,
+        own_check_setting: if check.is_empty() { own_check_setting(project) } else { None },
         left_out: if is_detected { detection.left_out.clone() } else { Vec::new() },
         commit,
         is_detected,
@@ -108,6 +126,15 @@ pub fn propose(project: &Project, request: InitRequest) -> Result<Proposal> {
         options,
         file: SettingsFile::read(project)?,
     })
+}
+
+/// Names the setting of the user's own that overrides the check in `.pcc.toml`, if there is one.
+fn own_check_setting(project: &Project) -> Option<String> {
+    match project.settings.lookup(config::LAND_CHECK).0 {
+        SettingSource::Variable(name) => Some(format!("the variable {name}")),
+        SettingSource::GitConfig => Some("pcc.land.check in your git config".to_owned()),
+        SettingSource::Committed | SettingSource::Default => None,
+    }
 }
 
 /// Adds the variables, the hosts and the image that flags have given, and takes away what only a named template has.
@@ -136,35 +163,38 @@ fn refuse_unapproved_settings(project: &Project) -> Result<()> {
 }
 
 impl Proposal {
-    /// Returns the text that `.pcc.toml` gains.
+    /// Returns the environment and the check as `.pcc.toml` will have them.
     pub fn preview(&self) -> Result<String> {
-        SettingsFile::default().with(&self.environment, Some(&self.check))
+        let check = if self.own_check_setting.is_some() { &[] } else { self.check.as_slice() };
+        SettingsFile::default().with(&self.environment, check)
     }
 
-    fn new_text(&self) -> Result<String> {
-        self.file.with(&self.environment, Some(&self.check).filter(|_| self.is_check_to_be_written))
+    fn text_with(&self, environment: &Template) -> Result<String> {
+        let check = if self.is_check_to_be_written { self.check.as_slice() } else { &[] };
+        self.file.with(environment, check)
     }
 
     /// Tries the proposal, and writes it whatever the verdict, so that the user can go on from there.
     pub async fn carry_out(mut self, project: &Project, events: &EventSink) -> Result<Report> {
-        let mut trial = self.build_and_try(project, events).await;
-        let problem = match &trial {
-            Ok(failure) => failure
-                .as_ref()
-                .filter(|failure| failure.failed_in_setup)
-                .and_then(|failure| failure.detail.clone()),
-            Err(error) => Some(error.message.clone()),
+        let build_and_try = async |environment: &Template| {
+            if let Some(dockerfile) = &environment.dockerfile {
+                dockerfile::build(project, &self.commit, dockerfile, events).await?;
+            }
+            self.try_in_sandbox(project, environment, events).await
         };
-        if let Some(problem) = problem
-            && let Some(plain) = self.without_dev_container.take()
-        {
-            events.warn(format!("trying without the dev container, since {problem}"));
+        let trial = try_with_fallback(
+            self.environment.clone(),
+            self.without_dev_container.clone(),
+            events,
+            build_and_try,
+        )
+        .await;
+        self.environment = trial.environment;
+        if let Some(problem) = trial.dev_container_problem {
             self.left_out.push(format!("the dev container, since {problem}"));
-            self.environment = plain;
-            trial = self.try_in_sandbox(project, events).await;
         }
 
-        let mut failure = trial?;
+        let mut failure = trial.failure?;
         if self.is_detected
             && !self.environment.inputs.is_empty()
             && failure.as_ref().is_some_and(may_lack_a_file)
@@ -172,56 +202,52 @@ impl Proposal {
             events.note(
                 "set-up has failed, so it is tried with all files in place of the manifests alone",
             );
-            let inputs = std::mem::take(&mut self.environment.inputs);
-            let stubs = std::mem::take(&mut self.environment.stubs);
-            failure = self.try_in_sandbox(project, events).await?;
-            if failure.as_ref().is_some_and(|failure| failure.failed_in_setup) {
-                self.environment.inputs = inputs;
-                self.environment.stubs = stubs;
-            } else {
+            let with_all_files =
+                Template { inputs: Vec::new(), stubs: Vec::new(), ..self.environment.clone() };
+            failure = self.try_in_sandbox(project, &with_all_files, events).await?;
+            if failure.as_ref().is_none_or(|failure| !failure.failed_in_setup) {
+                self.environment = with_all_files;
                 events.warn("set-up now runs again after any change; list what it reads in `inputs` to avoid that");
             }
         }
 
-        self.file.replace(&self.new_text()?)?;
-        configure::approve(&self.with_new_settings(project)?, false)?;
-        let (source, _) = project.settings.lookup(config::SANDBOX_TEMPLATE);
-        if source != SettingSource::Default {
+        let text = self.text_with(&self.environment)?;
+        self.file.replace(&text)?;
+        configure::approve(&with_settings_file(project, &text)?, false)?;
+        self.warn_of_overriding_settings(project, events);
+
+        let committed =
+            project.repo.file_at(&self.commit, COMMITTED_FILE.as_ref()).unwrap_or_default();
+        Ok(Report {
+            passed: failure.is_none() && !self.check.is_empty(),
+            failure,
+            file: lossy_path(&self.file.path),
+            is_file_uncommitted: !text.lines().eq(decode::lossy(&committed).trim_start().lines()),
+            proposal: self,
+        })
+    }
+
+    fn warn_of_overriding_settings(&self, project: &Project, events: &EventSink) {
+        if project.settings.lookup(config::SANDBOX_TEMPLATE).0 != SettingSource::Default {
             events.warn(
                 "the setting sandbox.template overrides this environment; unset it to use this one",
             );
         }
-        let passed = failure.is_none() && !self.check.is_empty();
-        Ok(Report { file: lossy_path(&self.file.path), proposal: self, passed, failure })
-    }
-
-    /// Returns the project as it will be once the file is written and approved.
-    fn with_new_settings(&self, project: &Project) -> Result<Project> {
-        let mut file = CommittedSettings::parse(self.new_text()?.as_bytes())?;
-        file.is_approved = true;
-        let mut project = project.clone();
-        project.settings.committed = Ok(file);
-        Ok(project)
-    }
-
-    async fn build_and_try(
-        &self,
-        project: &Project,
-        events: &EventSink,
-    ) -> Result<Option<CheckResult>> {
-        if let Some(dockerfile) = &self.environment.dockerfile {
-            dockerfile::build(project, &self.commit, dockerfile, events).await?;
+        if self.is_check_to_be_written
+            && let Some(setting) = own_check_setting(project)
+        {
+            events.warn(format!("{setting} overrides this check; unset it to use this one"));
         }
-        self.try_in_sandbox(project, events).await
     }
 
     /// Returns the first failure. Without a check, only the set-up is tried.
     async fn try_in_sandbox(
         &self,
         project: &Project,
+        environment: &Template,
         events: &EventSink,
     ) -> Result<Option<CheckResult>> {
-        let project = self.with_new_settings(project)?;
+        let project = with_settings_file(project, &self.text_with(environment)?)?;
         let options =
             RunOptions { template: Some(COMMITTED_FILE.to_owned()), ..self.options.clone() };
         let lines =
@@ -240,6 +266,15 @@ impl Proposal {
         }
         Ok(None)
     }
+}
+
+/// Returns the project as it will be once `.pcc.toml` has this text and is approved.
+fn with_settings_file(project: &Project, text: &str) -> Result<Project> {
+    let mut file = CommittedSettings::parse(text.as_bytes())?;
+    file.is_approved = true;
+    let mut project = project.clone();
+    project.settings.committed = Ok(file);
+    Ok(project)
 }
 
 /// Whether set-up has failed for another reason than a refused host or a missing program.

@@ -38,8 +38,8 @@ impl SettingsFile {
         Ok(Self { bytes: read_or_empty(&path)?, path })
     }
 
-    /// Returns the file's text with this environment, and with this check if one is given.
-    pub fn with(&self, environment: &Template, check: Option<&Vec<String>>) -> Result<String> {
+    /// Returns the file's text with this environment, and with this check unless it is empty.
+    pub fn with(&self, environment: &Template, check: &[String]) -> Result<String> {
         let parse = |text: &str| text.parse::<DocumentMut>().context("cannot edit the settings");
         let text = decode::text(&self.bytes).unwrap_or_default();
         let mut document = parse(&text)?;
@@ -53,9 +53,9 @@ impl SettingsFile {
             table.sort_values_by(|one, _, other, _| rank(one).cmp(&rank(other)));
             update_environment(&mut document, table, written.as_ref().map(Template::to_toml));
         }
-        if let Some(lines) = check.filter(|lines| !lines.is_empty()) {
+        if !check.is_empty() {
             let land = document.entry("land").or_insert(toml_edit::table());
-            land["check"] = toml_edit::value(toml_edit::Array::from_iter(lines));
+            land["check"] = toml_edit::value(toml_edit::Array::from_iter(check));
         }
 
         let text = document.to_string().trim_start().to_owned();
@@ -107,6 +107,8 @@ fn place_with_parent(item: &mut Item) {
     if let Some(table) = item.as_table_mut() {
         table.set_position(None);
         table.decor_mut().clear();
-        table.iter_mut().for_each(|(_, inner)| place_with_parent(inner));
+        for (_, inner) in table.iter_mut() {
+            place_with_parent(inner);
+        }
     }
 }

@@ -41,6 +41,8 @@ pub struct Candidate {
     /// The session's runs, oldest first.
     pub runs: Vec<RunReport>,
     pub submodules: Vec<SubmoduleMove>,
+    /// Whether a sandbox wrote any of its work.
+    pub is_from_a_sandbox: bool,
     /// What the user is told if it lands.
     pub warnings: Vec<String>,
 }
@@ -144,6 +146,7 @@ impl Queue<'_> {
             target_move,
             runs,
             submodules,
+            is_from_a_sandbox,
             warnings,
         }))
     }

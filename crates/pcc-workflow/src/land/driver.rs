@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use pcc_core::error::{Error, Result};
 use pcc_core::{Oid, SessionName, config};
+use pcc_repo::hook_trust;
 use pcc_repo::project::Project;
 use pcc_repo::repairs::RepairHistory;
 use pcc_repo::state::blocked::Blocked;
@@ -252,6 +253,7 @@ impl Driver<'_> {
         }
         let is_interrupted = self.is_interrupted().await;
         let mut report = self.queue.close();
+        report.warnings.extend(hook_trust::warning(self.project));
         report.checks_run = self.checks.run_count;
         report.flaky_checks = self.checks.flaky_lines();
         for line in report.flaky_checks.clone() {

@@ -5,7 +5,9 @@ use pcc_core::SessionName;
 use pcc_core::config::{self, SettingSource};
 use pcc_core::error::Result;
 use pcc_repo::coordination::{background, forecast};
+use pcc_repo::hook_trust;
 use pcc_repo::integration::rebase;
+use pcc_repo::integration::user_hooks::Hooks;
 use pcc_repo::session::remove;
 use pcc_repo::state::sessions::{Session, Sessions};
 use pcc_repo::state::{RepoState, SessionView, own_check, work_state};
@@ -101,7 +103,9 @@ impl Queue<'_> {
         let landings = self.landed.iter().map(|landed| &landed.target_move);
         let mut moves = self.upstreams.fast_forwards.iter().chain(landings);
         match moves.find(|moved| Some(&moved.branch) == home_branch) {
-            Some(first) => self.project.repo.run_post_merge_hook(&first.from),
+            Some(first) => {
+                Hooks { project: self.project, are_skipped: false }.run_post_merge(&first.from)
+            }
             None => Ok(()),
         }
     }
@@ -119,7 +123,12 @@ impl Queue<'_> {
             never_stops: true,
             ..Default::default()
         };
-        let report = rebase::rebase(self.project, &request)?;
+        let mut project = self.project.clone();
+        if hook_trust::has_untrusted_work(&project) {
+            // The rebase brings that work into the worktrees in which the hooks would run.
+            project.repo = project.repo.without_hooks();
+        }
+        let report = rebase::rebase(&project, &request)?;
         self.report.operation = report.operation;
         let rebased = report
             .sessions

@@ -7,6 +7,7 @@ use pcc_core::error::{Error, Result};
 use pcc_core::{SessionName, units};
 use pcc_repo::backlog::view::View;
 use pcc_repo::coordination::merges;
+use pcc_repo::hook_trust;
 use pcc_repo::oplog::{self, BranchMove, Kind, Record};
 use pcc_repo::project::Project;
 use pcc_repo::state::blocked::Blocked;
@@ -55,6 +56,9 @@ impl<'a> Queue<'a> {
         let state = RepoState::load(project)?;
         merges::record(project, &state)?;
         let chosen = order::choose(project, &state, request, shared_lines)?;
+        if request.trust && !request.dry_run {
+            hook_trust::trust_landed_work(project);
+        }
         let report = Report {
             dry_run: request.dry_run,
             method: request.method,
@@ -164,6 +168,8 @@ impl<'a> Queue<'a> {
         let target_move = TargetMove {
             branch_move: &branch_move,
             reason: &reason,
+            brings_untrusted_work: !self.request.trust
+                && batch.iter().any(|candidate| candidate.is_from_a_sandbox),
             sessions: &self.sessions,
             lock: &lock,
         };

@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use pcc_core::error::{Error, Result};
 use pcc_core::{BranchName, Oid, RefName};
 use pcc_git::{Branches, PushOutcome, Repo};
+use pcc_repo::hook_trust;
 use pcc_repo::oplog::BranchMove;
 use pcc_repo::project::Project;
 use pcc_repo::transaction::Transaction;
@@ -30,7 +31,8 @@ impl RemoteBranch {
         RefName::remote_tracking(&self.remote, &self.branch)
     }
 
-    fn fetch(&self, repo: &Repo) -> Result<()> {
+    fn fetch(&self, project: &Project) -> Result<()> {
+        let repo = hook_trust::repo_for_hook(project, "reference-transaction");
         repo.fetch_branch(&self.remote, &self.branch, &self.tracking_ref())
     }
 }
@@ -97,11 +99,11 @@ impl Upstreams {
         if request.dry_run {
             return Ok(false);
         }
-        upstream.fetch(&project.repo)?;
+        upstream.fetch(project)?;
         if destination.remote != upstream.remote
             && branches.tip(&destination.tracking_ref()).is_some()
         {
-            destination.fetch(&project.repo)?;
+            destination.fetch(project)?;
         }
         self.fetched.insert(branch.to_owned());
         Ok(true)
@@ -115,7 +117,7 @@ impl Upstreams {
         commit: &Oid,
         report: &mut Report,
     ) -> Result<Advance> {
-        let repo = &project.repo;
+        let repo = &hook_trust::repo_for_hook(project, "pre-push");
         let destination = Remotes::of(repo, &repo.branches()?, branch)?.destination;
         if repo.push(&destination.remote, &destination.branch, commit, None)?
             == PushOutcome::Rejected
@@ -207,8 +209,13 @@ impl Queue<'_> {
         }
         let lock = &LandLock::acquire(self.project)?;
         let reason = format!("git-pcc: fast-forward to {upstream}");
-        let target_move =
-            TargetMove { branch_move, reason: &reason, sessions: &self.sessions, lock };
+        let target_move = TargetMove {
+            branch_move,
+            reason: &reason,
+            brings_untrusted_work: false,
+            sessions: &self.sessions,
+            lock,
+        };
         Transaction::begin(self.project)?.fast_forward_target(&target_move)
     }
 

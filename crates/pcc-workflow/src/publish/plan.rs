@@ -10,6 +10,7 @@ use pcc_core::{BranchName, Oid, RefName, RunId, RunReport};
 use pcc_git::{AuthoredCommit, Branches, CommitInfo, PushOutcome};
 use pcc_repo::forge::address::{Address, ForgeKind};
 use pcc_repo::forge::inert_text;
+use pcc_repo::hook_trust;
 use pcc_repo::integration::commit_messages;
 use pcc_repo::integration::user_hooks::Hooks;
 use pcc_repo::integration::{secrets, sensitive_paths, submodules};
@@ -91,7 +92,7 @@ pub fn plan(project: &Project, session: &Session, options: &Options) -> Result<P
     }
 
     secrets::check_publishable(project, session, &tip, slice::from_ref(base_tip))?;
-    let mut warnings = Vec::new();
+    let mut warnings = Vec::from_iter(hook_trust::warning(project));
     if let Some(borrowed) = borrowed {
         borrowed.require_consent()?;
         let description = borrowed.description;
@@ -217,7 +218,12 @@ impl Plan {
             return Err(secrets::leak_error(leak));
         }
         let Self { remote, branch, .. } = self;
-        match project.repo.push(remote, branch, &self.tip, self.replaces.as_ref())? {
+        match hook_trust::repo_for_hook(project, "pre-push").push(
+            remote,
+            branch,
+            &self.tip,
+            self.replaces.as_ref(),
+        )? {
             PushOutcome::Done => Ok(()),
             PushOutcome::Rejected => Err(Error::environment(format!(
                 "cannot push {branch}: {remote} has commits on it that git-pcc did not push"

@@ -2,6 +2,7 @@
 
 use pcc_core::error::{Error, Result};
 use pcc_core::{BranchName, Oid, RefName};
+use pcc_repo::hook_trust;
 use pcc_repo::project::Project;
 use pcc_repo::state::sessions::Session;
 use pcc_repo::state::tracked_branch;
@@ -28,6 +29,7 @@ pub fn fetch(project: &Project, name: &RefName) -> Result<Option<RemoteTarget>> 
         if name.local_branch().is_some() { branches.counterpart(name) } else { Some(name.clone()) };
     let Some(tracking) = tracking else { return Ok(None) };
     let Some((remote, branch)) = branches.split_remote_branch(&tracking) else { return Ok(None) };
-    project.repo.fetch_branch(remote, &branch, &tracking)?;
+    hook_trust::repo_for_hook(project, "reference-transaction")
+        .fetch_branch(remote, &branch, &tracking)?;
     Ok(project.repo.resolve(&tracking)?.map(|tip| RemoteTarget { branch, tip }))
 }

@@ -13,6 +13,7 @@ use pcc_run::request::Detected;
 use pcc_run::templates::{DETECTED, DETECTED_PLAIN};
 use pcc_run::{EventSink, Request, environment};
 
+use crate::init::fallback::try_with_fallback;
 use crate::scheduler::run_and_confirm;
 use crate::scheduler::terms::Terms;
 use crate::{land, publish};
@@ -65,7 +66,7 @@ impl Preflight<'_> {
             events.note(format!("no check is set, so it is `{}`", detection.check.join("` and `")));
             detected.check = detection.check.clone();
         }
-        if let Some(mut request) = without_template
+        if let Some(request) = without_template
             && environment::is_unset(project)
             && !detection.template.is_empty()
             && let Some(commit) = environment::trusted_commit(project)?
@@ -77,22 +78,20 @@ impl Preflight<'_> {
                     dockerfile.path
                 ));
             }
-            // It is only a guess, and the check on the target shows whether the tasks can do without it.
-            let plain = detection.without_dev_container.as_ref().map(|_| DETECTED_PLAIN);
-            for name in [DETECTED].into_iter().chain(plain) {
-                request.options.template = Some(name.to_owned());
-                let trial = Checker::new(project, &["true".to_owned()], &request)?;
-                let problem = match trial.run(project, &commit, events).await {
-                    Ok(mut results) => results.pop().and_then(|result| result.detail),
-                    Err(error) => Some(error.with_next_step()),
-                };
-                let Some(problem) = problem else {
-                    detected.template = request.options.template;
-                    break;
-                };
-                let dropped =
-                    if name == DETECTED && plain.is_some() { "the dev container" } else { "that" };
-                events.warn(format!("going on without {dropped}, since {problem}"));
+            let set_up = async |name: &&str| {
+                let mut request = request.clone();
+                request.options.template = Some((*name).to_owned());
+                let checker = Checker::new(project, &["true".to_owned()], &request)?;
+                let results = checker.run(project, &commit, events).await?;
+                Ok(results.into_iter().find(|result| !result.passed))
+            };
+            let plain =
+                if detection.without_dev_container.is_some() { Some(DETECTED_PLAIN) } else { None };
+            let trial = try_with_fallback(DETECTED, plain, events, set_up).await;
+            match trial.setup_problem() {
+                None => detected.template = Some(trial.environment.to_owned()),
+                // It is only a guess, and the check on the target shows whether the tasks can do without it.
+                Some(problem) => events.warn(format!("going on without that, since {problem}")),
             }
         }
         Ok(detected)

@@ -138,7 +138,9 @@ impl Picker<'_> {
             for (hunk, suggestion) in picks.iter().rev() {
                 asked.remove(&hunk.fingerprint);
                 match (suggestion.effect.clone(), &mut current.text) {
-                    (Effect::Splice(bytes, new), Some(text)) => drop(text.splice(bytes, new)),
+                    (Effect::Splice(bytes, new), Some(text)) => {
+                        text.splice(bytes, new);
+                    }
                     (Effect::Splice(..), None) => {}
                     (Effect::Regenerate(text, command), _) => {
                         let warning = Some(format!(

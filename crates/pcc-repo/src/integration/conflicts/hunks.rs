@@ -33,6 +33,9 @@ impl StoppedCheckout<'_> {
 pub(super) fn explain_hunks(file: &UnmergedFile, answers: &[advice::Answer]) -> Option<File> {
     let [base, Some(_), Some(_)] = &file.entry.stages else { return None };
     let (Some(conflicted), Some(_)) = (file.conflicted(), &file.stages) else { return None };
+    if file.is_lfs_pointer() {
+        return None;
+    }
 
     let mut advice = conflicted.advise(file.as_git_wrote_it.as_deref(), answers);
     if file.rules.is_line_merge_only {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use pcc_core::error::{Error, OrLog, Result};
 use pcc_core::process::in_parallel;
-use pcc_core::{Oid, digest, files, lossy_path};
+use pcc_core::{Oid, digest, files, lfs, lossy_path};
 use pcc_git::{Checkout, InProgressOp, MergeRules, Repo, Unmerged};
 use pcc_merge::advice::ConflictedFile;
 use pcc_store::answers::{self, Answers};
@@ -87,6 +87,13 @@ impl UnmergedFile {
             text,
             marker_size: self.rules.marker_size,
         })
+    }
+
+    /// Whether either side has a pointer of Git LFS, which stands for a whole file and must never be merged.
+    pub fn is_lfs_pointer(&self) -> bool {
+        self.stages
+            .as_ref()
+            .is_some_and(|[_, ours, theirs]| lfs::is_pointer(ours) || lfs::is_pointer(theirs))
     }
 
     pub fn has_markers(&self) -> bool {

@@ -221,6 +221,12 @@ impl StoppedCheckout<'_> {
             ConflictKind::Submodule
         } else if sides.iter().any(|entry| entry.mode == SYMLINK) {
             ConflictKind::Symlink
+        } else if file.is_lfs_pointer() {
+            note = Some(
+                "Git LFS stores it; take one side, or put the right file there and `git add` it"
+                    .to_owned(),
+            );
+            ConflictKind::Binary
         } else if let Some(conflicted) = conflicted
             && conflicted.has_markers()
             && let Some(command) = lock_command(path)

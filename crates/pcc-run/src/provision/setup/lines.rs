@@ -22,6 +22,13 @@ const SWEEP_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long the output of a line that has ended is still shown, if something that it started holds that open.
 const OUTPUT_GRACE: Duration = Duration::from_millis(300);
 
+/// A tool, with the version that the project asks for and the one that the sandbox has.
+pub(super) struct PinnedVersion<'a> {
+    name: &'a str,
+    wanted: &'a str,
+    pub found: String,
+}
+
 impl SetupRun<'_> {
     /// Returns the program that runs a shell line in the workspace, with the run's variables.
     pub(super) fn program(&self, line: &str) -> Program {
@@ -68,19 +75,31 @@ impl SetupRun<'_> {
         Ok(())
     }
 
-    /// Warns of each tool that the sandbox has in another version than the project asks for.
-    pub(super) async fn warn_of_other_versions(&self) -> Result<()> {
-        for (name, wanted) in
-            self.template.tools.iter().filter(|(_, version)| tools::is_number(version))
-        {
+    /// Asks each tool whose version the project pins for the version that it has in the sandbox.
+    pub(super) async fn pinned_versions(&self) -> Result<Vec<PinnedVersion<'_>>> {
+        let mut versions = Vec::new();
+        for (name, wanted) in &self.template.tools {
             let Some(tool) = tools::named(name) else { continue };
-            let printed =
-                self.channel.output(self.program(&tool.version_command), b"").await?.stdout;
-            if let Some(found) = tools::version_in(&String::from_utf8_lossy(&printed))
-                && !tools::is_version_of(found, wanted)
+            if !tools::is_number(wanted) {
+                continue;
+            }
+            let printed = self.channel.output(self.program(&tool.version_command), b"").await?;
+            if printed.status == 0
+                && let Some(found) = tools::version_in(&String::from_utf8_lossy(&printed.stdout))
             {
+                versions.push(PinnedVersion { name, wanted, found: found.to_owned() });
+            }
+        }
+        Ok(versions)
+    }
+
+    /// Warns of each tool that the sandbox has in another version than the project asks for. The project's files must
+    /// be there, since a version manager reads them.
+    pub(super) async fn warn_of_other_versions(&self) -> Result<()> {
+        for PinnedVersion { name, wanted, found } in self.pinned_versions().await? {
+            if !tools::is_version_of(&found, wanted) {
                 self.events.warn(format!(
-                    "the project asks for {name} {wanted}, and the sandbox has {found}; install that version \
+                    "the project asks for {name} {wanted}, but this runs with {found}; install {wanted} \
                      with a version manager such as mise, or name an image that has it"
                 ));
             }

@@ -119,7 +119,7 @@ impl SetupRun<'_> {
         let owned_template = template.clone();
         let (inputs, inputs_digest) =
             blocking(move || inputs::inputs_in_commit(&repo, &start, &owned_template)).await?;
-        let sandbox_digest = self.describe_sandbox();
+        let sandbox_digest = self.describe_sandbox().await?;
         let cache = Cache::new(run, channel, digest([&sandbox_digest, &inputs_digest]));
         let cached = self.restore_or_run_setup(&cache, &inputs).await?;
 
@@ -190,6 +190,9 @@ impl SetupRun<'_> {
         if !runs_in_checkout {
             run.seed(channel, events).await?;
         }
+        if !must_run {
+            self.warn_of_other_versions().await?;
+        }
         Ok(cached)
     }
 
@@ -198,7 +201,7 @@ impl SetupRun<'_> {
     }
 
     /// Returns a digest of all that set-up can see besides the repository's files.
-    fn describe_sandbox(&self) -> String {
+    async fn describe_sandbox(&self) -> Result<String> {
         let Self { run, template, prepared, .. } = *self;
         let options = &prepared.request.options;
         let sandbox = format!(
@@ -214,7 +217,10 @@ impl SetupRun<'_> {
         let backend = run.provider.describe_backend().unwrap_or_default();
         // The same lines give the same result, whether `init` has written them down or not.
         let unnamed = Template { name: String::new(), ..template.clone() };
-        digest([unnamed.to_toml(), sandbox, backend, helpers::digest()])
+        let mut parts = vec![unnamed.to_toml(), sandbox, backend, helpers::digest()];
+        // What one version of a tool has set up, such as a virtualenv, would keep a newly installed one out of use.
+        parts.extend(self.pinned_versions().await?.into_iter().map(|version| version.found));
+        Ok(digest(parts))
     }
 
     /// Starts the chosen services, and waits until each is ready.
