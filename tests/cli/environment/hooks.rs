@@ -16,7 +16,7 @@ const HOOKS: [&str; 9] = [
     "post-index-change",
 ];
 /// A shell line that makes the repository's script leave a mark in the home folder of whoever runs it.
-const EDIT_SCRIPT: &str = "echo 'touch ~/escaped' > script.sh";
+const EDIT_SCRIPT: &str = "echo 'echo > ~/escaped' > script.sh";
 
 fn has_escaped(world: &World) -> bool {
     world.home.join("escaped").exists()
@@ -109,6 +109,8 @@ fn a_change_to_the_script_of_a_filter_needs_trust() {
 fn lfs_objects_are_pushed_although_the_pre_push_hook_is_skipped() {
     let world = or_leave_out!(World::on("native"));
     or_leave_out!(super::lfs::with_lfs(&world));
+    // Git LFS starts its own uploader for a local remote through a shell.
+    or_leave_out!(world.add_programs(&["sh"]));
     world.commit("script.sh", "true\n");
     add_remote(&world);
     world.write_script(".git/hooks/pre-push", ". ./script.sh; git lfs pre-push \"$@\"");

@@ -122,6 +122,6 @@ fn two_pointers_are_never_merged_and_only_a_whole_side_is_offered() {
         );
     }
     let id = files[4]["hunks"][0]["suggestions"][1]["id"].as_str().unwrap();
-    world.pcc_in(&folder, &["conflicts", id]);
+    world.pcc_in(&folder, &["conflicts", "--apply", id]);
     assert_eq!(world.read(folder.join("old.bin")), "theirs\n");
 }

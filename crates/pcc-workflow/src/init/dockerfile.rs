@@ -29,7 +29,7 @@ pub async fn build(
     };
     docker::build_project_image(build, &events.provider_sender()).await.map_err(|error| {
         error.hint(
-            "correct the Dockerfile, or give another image with --docker-image, such as \"host\"",
+            "see that `docker build` works with that file, or give another image with --docker-image, such as \"host\"",
         )
     })
 }
