@@ -58,8 +58,8 @@ fn a_service_that_fails_shows_its_log_and_none_may_stand_for_the_hosts() {
     world.sh(&["--allow-host=localhost:7000"], "true").refuses("both the service db and");
     service("command = 'echo waiting; sleep 60'\nready = 'false'\ntimeout = '1s'");
     world.sh(&[], "true").refuses("was not ready after 1s").says("db | waiting");
-    service("command = 'x'");
-    world.sh(&[], "true").refuses("needs a port");
+    world.commit(".pcc.toml", "[environment.services.db]\ncommand = 'x'\n");
+    world.pcc(&["config", "approve"]).refuses("needs a port");
     service("image = 'postgres'\nport = 5432");
     world.sh(&[], "true").refuses("cannot run a service's image");
     service(
