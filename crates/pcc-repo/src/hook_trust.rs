@@ -2,11 +2,13 @@
 //!
 //! Nobody can tell which files `make` or `npm install` will run. So from the first landing of a sandbox's work
 //! without `--trust` until the next landing with it, a hook runs only if it can be seen to start no code of the checkout.
+//! Any other hook is skipped, except `pre-push`: a push cannot be taken back, so it is refused.
 
 use std::fs;
 use std::path::Path;
 
-use pcc_core::error::Result;
+use pcc_core::config;
+use pcc_core::error::{Error, Result};
 use pcc_core::files;
 use pcc_core::process::bounded;
 use pcc_git::{HomeHook, Repo};
@@ -16,20 +18,14 @@ use crate::project::Project;
 /// The file in the state folder that exists while landed work has not been trusted.
 const MARKER: &str = "untrusted-work";
 
-/// The hooks that a landing runs in the home checkout.
-const LANDING_HOOKS: [&str; 6] = [
-    "pre-rebase",
-    "pre-merge-commit",
-    "commit-msg",
-    "reference-transaction",
-    "pre-push",
-    "post-merge",
-];
+/// The hooks that a landing runs in the home checkout, and can do without.
+const LANDING_HOOKS: [&str; 5] =
+    ["pre-rebase", "pre-merge-commit", "commit-msg", "reference-transaction", "post-merge"];
 
 const SHELLS: [&str; 4] = ["#!/bin/sh", "#!/bin/bash", "#!/usr/bin/env sh", "#!/usr/bin/env bash"];
 
 /// The first words of commands that start no program of the checkout, and no other hook.
-const PLAIN_COMMANDS: [&str; 42] = [
+const PLAIN_COMMANDS: &[&str] = &[
     ":",
     "[",
     "basename",
@@ -37,30 +33,43 @@ const PLAIN_COMMANDS: [&str; 42] = [
     "cat",
     "command -v",
     "continue",
+    "cp",
     "cut",
     "date",
     "dirname",
     "echo",
     "exit",
+    "expr",
     "false",
+    "git cat-file",
+    "git config --bool",
+    "git config --get",
     "git diff",
+    "git hash-object",
     "git interpret-trailers",
     "git lfs",
     "git log",
     "git merge-base",
     "git rev-list",
     "git rev-parse",
+    "git show",
+    "git stripspace",
     "git symbolic-ref",
+    "git var",
     "git-pcc hook",
+    "gitleaks",
     "grep",
     "head",
     "kill",
     "mkdir",
+    "mktemp",
+    "mv",
     "printf",
     "ps",
     "read",
     "return",
     "rm",
+    "sed",
     "set",
     "shift",
     "sleep",
@@ -76,7 +85,7 @@ const PLAIN_COMMANDS: [&str; 42] = [
 
 /// Records that a sandbox's work is about to reach a target without `--trust`.
 pub(crate) fn note_untrusted_work(project: &Project) -> Result<()> {
-    if has_untrusted_work(project) {
+    if project.state.join(MARKER).exists() {
         return Ok(());
     }
     files::replace(&project.state.join(MARKER), b"", 0o644)
@@ -87,8 +96,42 @@ pub fn trust_landed_work(project: &Project) {
     files::remove_file_or_log(&project.state.join(MARKER));
 }
 
+/// Whether work has landed that the user's hooks must not run.
 pub fn has_untrusted_work(project: &Project) -> bool {
-    project.state.join(MARKER).exists()
+    !are_hooks_trusted(project) && project.state.join(MARKER).exists()
+}
+
+/// A value that cannot be read trusts nothing.
+fn are_hooks_trusted(project: &Project) -> bool {
+    project.settings.value(None, config::LAND_TRUST_HOOKS).unwrap_or(false)
+}
+
+/// Fails if a push now would run a hook that could run landed work.
+pub fn require_safe_push(project: &Project) -> Result<()> {
+    if !has_untrusted_work(project) {
+        return Ok(());
+    }
+    let Some(name) = unsafe_push_hook(project) else { return Ok(()) };
+    Err(Error::environment(format!(
+        "nothing is pushed, since your {name} hook could run a sandbox's landed work on this machine"
+    ))
+    .hint("read what has landed, and give --trust"))
+}
+
+/// Fails if [`require_safe_push`] will, once a sandbox's work has landed.
+pub fn require_safe_unattended_pushes(project: &Project) -> Result<()> {
+    if are_hooks_trusted(project) {
+        return Ok(());
+    }
+    let Some(name) = unsafe_push_hook(project) else { return Ok(()) };
+    Err(Error::usage(format!("your {name} hook could run the agents' work on this machine")).hint(
+        "push by hand, or run `git config pcc.land.trustHooks true` if your hooks run no code of the repository",
+    ))
+}
+
+/// A push also moves a remote-tracking branch.
+fn unsafe_push_hook(project: &Project) -> Option<&'static str> {
+    ["pre-push", "reference-transaction"].into_iter().find(|name| may_run_work(project, name))
 }
 
 /// Returns the repository for a git command that runs this hook. Hooks are off in it if that one is withheld.
@@ -99,9 +142,7 @@ pub fn repo_for_hook(project: &Project, name: &str) -> Repo {
 /// Returns a warning that names the hooks which are withheld, if any is.
 pub fn warning(project: &Project) -> Option<String> {
     let mut names = Vec::from(LANDING_HOOKS);
-    names.retain(|name| {
-        is_withheld(project, name) && !matches!(project.repo.home_hook(name), HomeHook::Absent)
-    });
+    names.retain(|name| is_withheld(project, name));
     if names.is_empty() {
         return None;
     }
@@ -113,13 +154,10 @@ pub fn warning(project: &Project) -> Option<String> {
 }
 
 pub(crate) fn is_withheld(project: &Project, name: &str) -> bool {
-    if !has_untrusted_work(project) {
-        return false;
-    }
-    // A push also moves a remote-tracking branch, and git turns hooks off only all together.
-    if name == "pre-push" && is_withheld(project, "reference-transaction") {
-        return true;
-    }
+    has_untrusted_work(project) && may_run_work(project, name)
+}
+
+fn may_run_work(project: &Project, name: &str) -> bool {
     match project.repo.home_hook(name) {
         HomeHook::Absent => false,
         HomeHook::Unknown => true,

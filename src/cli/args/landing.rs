@@ -43,7 +43,7 @@ pub struct LandArgs {
     /// Have its agent repair a session that conflicts or fails, twice at most, and then do its task again
     #[arg(long)]
     pub fix: bool,
-    /// Accept a sandbox's changes to hooks, agent settings and other files that tools obey
+    /// Accept a sandbox's changes to hooks, agent settings and other files that tools obey, and let your hooks run on what has landed
     #[arg(long)]
     pub trust: bool,
     /// Skip your pre-rebase, pre-merge-commit and commit-msg hooks
@@ -88,7 +88,7 @@ pub struct PrArgs {
     /// Also publish your unpushed commits of the base that the session builds on
     #[arg(long, conflicts_with = "refresh")]
     pub include_unpushed: bool,
-    /// Accept a sandbox's changes to files that CI runs
+    /// Accept a sandbox's changes to files that CI runs, and let your pre-push hook run on what has landed
     #[arg(long)]
     pub trust: bool,
     /// Skip your commit-msg hook, which checks commits that were made in a sandbox

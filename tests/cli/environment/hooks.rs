@@ -27,7 +27,7 @@ fn add_remote(world: &World) {
 }
 
 #[test]
-fn a_backlog_lands_and_pushes_without_running_a_script_that_a_task_has_edited() {
+fn a_backlog_lands_without_running_a_script_that_a_task_has_edited() {
     let world = or_leave_out!(scripted_world());
     world.commit("script.sh", "true\n");
     add_remote(&world);
@@ -35,12 +35,9 @@ fn a_backlog_lands_and_pushes_without_running_a_script_that_a_task_has_edited() 
         world.write_script(format!(".git/hooks/{hook}"), ". ./script.sh");
     }
     let tasks = [format!("{EDIT_SCRIPT} (name: a)"), "touch b (name: b) (after: a)".to_owned()];
-    work(&world, &[task_file(&world, &tasks), "--land", "--push"]).exits(0).says("now skips hooks");
+    work(&world, &[task_file(&world, &tasks), "--land", "--push"]).refuses("your pre-push hook");
+    work(&world, &["--land"]).exits(0).says("now skips hooks");
     assert_eq!(states(&world), ["a landed 1", "b landed 1"]);
-    assert_eq!(
-        world.git(&["-C", "../remote", "rev-parse", "main"]),
-        world.git(&["rev-parse", "main"])
-    );
     assert!(!has_escaped(&world));
 }
 
@@ -56,7 +53,7 @@ fn hooks_stay_off_for_later_commands_until_a_landing_is_trusted() {
     world.write_script(".git/hooks/commit-msg", "echo 'Ticket: 7' >> \"$1\"");
     world.sh(&[], EDIT_SCRIPT).exits(0);
 
-    world.pcc(&["land", "job"]).exits(0).says("reference-transaction, pre-push, post-merge");
+    world.pcc(&["land", "job"]).exits(0).says("reference-transaction, post-merge");
     world.pcc(&["land", "mine", "--squash"]).exits(0).says("--trust");
     assert_eq!(world.git(&["log", "-1", "--format=%B"]), "Mine\nTicket: 7");
     world.pcc(&["undo"]).exits(0);
@@ -106,17 +103,24 @@ fn a_change_to_the_script_of_a_filter_needs_trust() {
 }
 
 #[test]
-fn lfs_objects_are_pushed_although_the_pre_push_hook_is_skipped() {
+fn nothing_is_pushed_past_a_pre_push_hook_that_cannot_be_run() {
     let world = or_leave_out!(World::on("native"));
-    or_leave_out!(super::lfs::with_lfs(&world));
-    // Git LFS starts its own uploader for a local remote through a shell.
-    or_leave_out!(world.add_programs(&["sh"]));
     world.commit("script.sh", "true\n");
     add_remote(&world);
-    world.write_script(".git/hooks/pre-push", ". ./script.sh; git lfs pre-push \"$@\"");
-    world.sh(&[], &format!("{EDIT_SCRIPT}; seq 9 > new.bin")).exits(0);
+    let pushed = || world.git(&["-C", "../remote", "rev-parse", "main"]);
+    let before = pushed();
+    world.write_script(".git/hooks/pre-push", ". ./script.sh");
+    world.sh(&[], EDIT_SCRIPT).exits(0);
     world.pcc(&["land", "job"]).exits(0);
-    world.pcc(&["land", "job", "--push"]).exits(0).says("machine: pre-push;");
+    world.session("mine", "touch mine; git add mine; git commit -qm Mine");
+
+    let refused = world.pcc(&["land", "mine", "--push"]);
+    crate::support::assert_has(&refused.all(), "nothing is pushed, since your pre-push hook");
+    assert_eq!(pushed(), before);
     assert!(!has_escaped(&world));
-    world.shell(&world.repo, "git lfs install --skip-repo; git clone -q file://$HOME/remote ../copy; seq 9 | cmp - ../copy/new.bin");
+
+    world.git(&["config", "pcc.land.trustHooks", "true"]);
+    world.pcc(&["land", "mine", "--push"]).exits(0);
+    assert_eq!(pushed(), world.git(&["rev-parse", "main"]));
+    assert!(has_escaped(&world));
 }

@@ -312,6 +312,7 @@ keys! {
     BUDGET_WARN_AT = "budget.warnAt", Percentages, Some("50,80"), NeededExcept(&["50,80"]);
     MERGE_STRUCTURAL = "merge.structural", Boolean, Some("true"), NotNeeded;
     LAND_CHECK = "land.check", Commands, None, NotNeeded;
+    LAND_TRUST_HOOKS = "land.trustHooks", Boolean, Some("false"), NeededToEnable;
     NOTIFY_COMMAND = "notify.command", Text, None, Needed;
     DASHBOARD_BELL = "dashboard.bell", Boolean, Some("false"), NeededToEnable;
     DASHBOARD_NOTIFY = "dashboard.notify", Boolean, Some("false"), NeededToEnable;

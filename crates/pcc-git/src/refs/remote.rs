@@ -63,12 +63,6 @@ impl Repo {
         commit: &Oid,
         replaces: Option<&Oid>,
     ) -> Result<PushOutcome> {
-        if self.skips_hooks && self.has_lfs_store() && self.config.filter_names().contains("lfs") {
-            // Git LFS otherwise uploads its objects from the pre-push hook.
-            let upload =
-                self.user_git_in_home_checkout(&["lfs", "push", "--", remote, commit.as_str()]);
-            upload.in_foreground().run()?;
-        }
         let reference = branch.to_ref();
         let output = self
             .user_git_in_home_checkout(&["push", "--porcelain", "--no-follow-tags"])

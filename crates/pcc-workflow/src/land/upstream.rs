@@ -117,7 +117,8 @@ impl Upstreams {
         commit: &Oid,
         report: &mut Report,
     ) -> Result<Advance> {
-        let repo = &hook_trust::repo_for_hook(project, "pre-push");
+        hook_trust::require_safe_push(project)?;
+        let repo = &project.repo;
         let destination = Remotes::of(repo, &repo.branches()?, branch)?.destination;
         if repo.push(&destination.remote, &destination.branch, commit, None)?
             == PushOutcome::Rejected

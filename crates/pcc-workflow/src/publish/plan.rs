@@ -92,6 +92,9 @@ pub fn plan(project: &Project, session: &Session, options: &Options) -> Result<P
     }
 
     secrets::check_publishable(project, session, &tip, slice::from_ref(base_tip))?;
+    if !options.trust {
+        hook_trust::require_safe_push(project)?;
+    }
     let mut warnings = Vec::from_iter(hook_trust::warning(project));
     if let Some(borrowed) = borrowed {
         borrowed.require_consent()?;
@@ -218,12 +221,7 @@ impl Plan {
             return Err(secrets::leak_error(leak));
         }
         let Self { remote, branch, .. } = self;
-        match hook_trust::repo_for_hook(project, "pre-push").push(
-            remote,
-            branch,
-            &self.tip,
-            self.replaces.as_ref(),
-        )? {
+        match project.repo.push(remote, branch, &self.tip, self.replaces.as_ref())? {
             PushOutcome::Done => Ok(()),
             PushOutcome::Rejected => Err(Error::environment(format!(
                 "cannot push {branch}: {remote} has commits on it that git-pcc did not push"

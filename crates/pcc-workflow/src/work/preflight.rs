@@ -6,6 +6,7 @@ use pcc_core::config::{self, SettingSource};
 use pcc_core::error::{Error, Result};
 use pcc_core::{BranchName, CheckResult, RefName, units};
 use pcc_repo::backlog::{Backlog, Goal, Stage, Task, TaskSpec};
+use pcc_repo::hook_trust;
 use pcc_repo::project::Project;
 use pcc_run::check::Checker;
 use pcc_run::prepare::{prepare, shared_budget_refusal};
@@ -149,8 +150,14 @@ impl Preflight<'_> {
                         "leave out --land and --pr, or run `git pcc task cancel {name}`"
                     )));
                 }
-                (Goal::PullRequest, _) => publish::check_access(self.project).await?,
+                (Goal::PullRequest, _) => {
+                    if hook_trust::has_untrusted_work(self.project) {
+                        hook_trust::require_safe_unattended_pushes(self.project)?;
+                    }
+                    publish::check_access(self.project).await?;
+                }
                 (Goal::LandAndPush, Some(target)) => {
+                    hook_trust::require_safe_unattended_pushes(self.project)?;
                     land::require_upstream(
                         &self.project.repo,
                         &BranchName::from_short(target.short()),
