@@ -1,10 +1,10 @@
-//! Has the linker pack the program's relocations. The loader reads all of them at every start, which is a fifth of the
-//! time that a hook takes.
+//! Has the linker make the program quicker to load, since that is most of the time that a hook takes. The relocations
+//! are packed, and the unwinder is linked in, so that `libgcc_s` need not be loaded.
 
 use std::env;
 use std::process::Command;
 
-/// The first version of glibc that can load such a program.
+/// The first version of glibc that can load packed relocations.
 const MIN_GLIBC: (u32, u32) = (2, 36);
 
 fn main() {
@@ -14,6 +14,7 @@ fn main() {
         && env::var("TARGET") == env::var("HOST");
     if is_for_this_machine && glibc_version().is_some_and(|version| version >= MIN_GLIBC) {
         println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
+        println!("cargo::rustc-link-arg-bins=-Wl,--whole-archive,-lgcc_eh,--no-whole-archive");
     }
 }
 

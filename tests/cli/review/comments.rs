@@ -91,7 +91,7 @@ fn comments_that_reach_no_agent_are_opened_again() {
     world.git(&["config", "core.editor", r#"f() { echo Why one >> "$1"; }; f"#]);
     world.pcc(&comment).exits(1).says("Not delivered").says("your comments are kept");
 
-    world.git(&["config", "core.editor", "cat"]);
+    world.git(&["config", "core.editor", "/bin/cat"]);
     world.pcc(&comment).exits(1).says("This is the work of job.").says("Why one");
 }
 

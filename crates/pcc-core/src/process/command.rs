@@ -22,6 +22,8 @@ pub struct Process {
     max_output: u64,
     /// Whether the program gets a process group of its own, which Ctrl-C does not reach.
     has_own_group: bool,
+    /// Whether a program in a group of its own starts with SIGINT blocked.
+    blocks_interrupts: bool,
     /// The folder in which a [`LockedMarker`] is kept while the program runs.
     marker_dir: Option<PathBuf>,
 }
@@ -71,6 +73,7 @@ impl Process {
             stdout: None,
             max_output: u64::MAX,
             has_own_group: false,
+            blocks_interrupts: false,
             marker_dir: None,
         }
     }
@@ -156,6 +159,13 @@ impl Process {
         self
     }
 
+    /// Starts a background program with SIGINT blocked, which its children inherit. This is for one that is started
+    /// often and is never interrupted, since it saves [`Self::spawn`] from copying this process.
+    pub fn with_interrupts_blocked(mut self) -> Self {
+        self.blocks_interrupts = true;
+        self
+    }
+
     /// Makes the program start a session of its own, which outlives the terminal.
     pub fn detached(mut self) -> Self {
         // SAFETY: `setsid` is safe between fork and exec.
@@ -164,22 +174,26 @@ impl Process {
     }
 
     pub fn spawn(mut self, stdout: impl Into<Stdio>, stderr: impl Into<Stdio>) -> Result<Child> {
-        if self.has_own_group {
-            self.command.process_group(0);
-            // Ctrl-C can reach a child before it has left our group. That kills a spawned one, while a
-            // forked one still has our handler. Any hook here makes the standard library fork.
-            if foreground::is_caught(libc::SIGINT) {
-                // SAFETY: the hook does nothing.
-                unsafe { self.command.pre_exec(|| Ok(())) };
-            }
-        }
         let program = self.command.get_program().to_owned();
         tracing::debug!(?program, args = ?self.command.get_args().collect::<Vec<_>>(), "spawn");
-        self.command
-            .stdout(stdout)
-            .stderr(stderr)
-            .spawn()
-            .map_err(|error| cannot_run(&program, &error))
+        self.command.stdout(stdout).stderr(stderr);
+        let spawned =
+            if self.has_own_group { self.spawn_in_own_group() } else { self.command.spawn() };
+        spawned.map_err(|error| cannot_run(&program, &error))
+    }
+
+    /// Ctrl-C can reach a child before it has left our group. That kills it, unless it has the signal blocked, or was
+    /// forked and so still has our handler. A fork takes longer the more memory this process has.
+    fn spawn_in_own_group(&mut self) -> io::Result<Child> {
+        self.command.process_group(0);
+        if self.blocks_interrupts {
+            return foreground::with_blocked(libc::SIGINT, || self.command.spawn());
+        }
+        if foreground::is_caught(libc::SIGINT) {
+            // SAFETY: the hook does nothing. Any hook makes the standard library fork.
+            unsafe { self.command.pre_exec(|| Ok(())) };
+        }
+        self.command.spawn()
     }
 
     /// Replaces this process with the program, and so returns only if that fails.

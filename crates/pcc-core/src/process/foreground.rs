@@ -49,6 +49,21 @@ pub(super) fn is_caught(signal: c_int) -> bool {
     ![libc::SIG_DFL, libc::SIG_IGN].contains(&disposition(signal))
 }
 
+/// Does something while this thread has a signal blocked. One that arrives meanwhile is handled afterwards.
+pub(super) fn with_blocked<T>(signal: c_int, action: impl FnOnce() -> T) -> T {
+    // SAFETY: all zeros is a valid `sigset_t`, and each call gets pointers to such sets.
+    unsafe {
+        let mut blocked: libc::sigset_t = std::mem::zeroed();
+        let mut before: libc::sigset_t = std::mem::zeroed();
+        libc::sigemptyset(&mut blocked);
+        libc::sigaddset(&mut blocked, signal);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
+        let result = action();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        result
+    }
+}
+
 /// Makes the signals that would end this process go to the child. A signal that is ignored stays ignored.
 fn forward_terminating_signals() {
     for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM] {

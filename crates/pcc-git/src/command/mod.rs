@@ -49,7 +49,7 @@ pub(crate) fn with_fsync<'a>(args: &[&'a str]) -> Vec<&'a str> {
 
 /// Returns a git process that ignores the repository and the index that our own environment may name.
 pub(crate) fn git_process() -> Process {
-    Process::new("git").without_env(REPOSITORY_VARIABLES)
+    Process::new("git").without_env(REPOSITORY_VARIABLES).with_interrupts_blocked()
 }
 
 /// One git command that is being put together.
@@ -153,4 +153,16 @@ pub fn version() -> Result<(String, bool)> {
     let numbers: Vec<u32> = version.split('.').map(|part| part.parse().unwrap_or(0)).collect();
     let is_supported = matches!(numbers[..], [major, minor, ..] if (major, minor) >= MIN_VERSION);
     Ok((version.to_owned(), is_supported))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::git_process;
+
+    #[test]
+    fn an_interrupt_does_not_end_git_in_the_background() {
+        let alias = "alias.interrupted=!kill -INT $PPID;";
+        let output = git_process().args(["-c", alias, "interrupted"]).output().unwrap();
+        assert_eq!(output.code, Some(0), "{}", output.stderr);
+    }
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Child;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -21,6 +22,37 @@ pub struct Limits {
     pub out_of_memory_marker: PathBuf,
 }
 
+/// The children of each of the machine's processes, at one moment.
+struct Listing {
+    made_at: Instant,
+    children: HashMap<Option<Pid>, Vec<Pid>>,
+}
+
+impl Listing {
+    fn new() -> Result<Self> {
+        let made_at = Instant::now();
+        let mut system = System::new().context("cannot list processes")?;
+        let no_details = ProcessRefreshKind::nothing().without_tasks();
+        system.refresh_processes_specifics(ProcessesToUpdate::All, true, no_details);
+        let mut children: HashMap<Option<Pid>, Vec<Pid>> = HashMap::new();
+        for (pid, process) in system.processes() {
+            children.entry(process.parent()).or_default().push(*pid);
+        }
+        Ok(Self { made_at, children })
+    }
+
+    /// Returns a listing that is at most [`CHECK_INTERVAL`] old. Making one reads every process of the machine, so
+    /// all sandboxes of this process share it.
+    fn recent() -> Result<Arc<Self>> {
+        static LAST: Mutex<Option<Arc<Listing>>> = Mutex::new(None);
+        let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
+        match &*last {
+            Some(listing) if listing.made_at.elapsed() < CHECK_INTERVAL => Ok(listing.clone()),
+            _ => Ok(last.insert(Arc::new(Self::new()?)).clone()),
+        }
+    }
+}
+
 /// A process and its descendants.
 struct ProcessTree {
     system: System,
@@ -35,19 +67,14 @@ impl ProcessTree {
         })
     }
 
-    /// Lists the tree's processes as they are now, with these details.
-    fn members(&mut self, detail: ProcessRefreshKind) -> Vec<&Process> {
-        let no_details = ProcessRefreshKind::nothing().without_tasks();
-        self.system.refresh_processes_specifics(ProcessesToUpdate::All, true, no_details);
-        let mut children: HashMap<Option<Pid>, Vec<Pid>> = HashMap::new();
-        for (pid, process) in self.system.processes() {
-            children.entry(process.parent()).or_default().push(*pid);
-        }
-
+    /// Returns those of the tree's listed processes that are still there, with these details as they are now.
+    fn members(&mut self, listing: &Listing, detail: ProcessRefreshKind) -> Vec<&Process> {
         let mut pids = vec![self.root];
         let mut next = 0;
         while let Some(pid) = pids.get(next).copied() {
-            pids.extend(children.remove(&Some(pid)).unwrap_or_default());
+            let children = listing.children.get(&Some(pid)).into_iter().flatten();
+            // The root may seem to be its own descendant if ids were reused while the listing was made.
+            pids.extend(children.filter(|child| **child != self.root));
             next += 1;
         }
         self.system.refresh_processes_specifics(
@@ -77,18 +104,25 @@ fn private_memory(process: &Process) -> u64 {
 /// Enforces the limits until the sandbox exits. Over the memory limit the largest process is killed, as the kernel
 /// would do. Over the process limit, all are killed.
 pub fn enforce_limits(mut child: Child, limits: &Limits) {
-    let Ok(mut tree) = ProcessTree::new(child.id()) else {
-        // The sandbox must not run without its limits.
+    if let Err(error) = watch(&mut child, limits) {
+        tracing::warn!(
+            "a sandbox is killed, since its limits cannot be enforced: {}",
+            error.message
+        );
         child.kill().or_log("cannot kill the sandbox");
         child.wait().or_log("cannot wait for the sandbox");
-        return;
-    };
+    }
+}
+
+fn watch(child: &mut Child, limits: &Limits) -> Result<()> {
     loop {
         sleep(CHECK_INTERVAL);
         if !matches!(child.try_wait(), Ok(None)) {
-            return;
+            return Ok(());
         }
-        let members = tree.members(ProcessRefreshKind::nothing().with_memory());
+        let mut tree = ProcessTree::new(child.id())?;
+        let members =
+            tree.members(&*Listing::recent()?, ProcessRefreshKind::nothing().with_memory());
         let total =
             |size: fn(&Process) -> u64| members.iter().map(|process| size(process)).sum::<u64>();
         if members.len() > limits.pids as usize {
@@ -107,11 +141,12 @@ pub fn measure(root: u32, interval: Duration) -> Result<Metrics> {
     let mut tree = ProcessTree::new(root)?;
     let detail = ProcessRefreshKind::nothing().with_memory().with_cpu();
     let time_by_pid = |process: &Process| (process.pid(), process.accumulated_cpu_time());
-    let before: HashMap<Pid, u64> = tree.members(detail).into_iter().map(time_by_pid).collect();
+    let before: HashMap<Pid, u64> =
+        tree.members(&Listing::new()?, detail).into_iter().map(time_by_pid).collect();
     let start = Instant::now();
     sleep(interval);
 
-    let members = tree.members(detail);
+    let members = tree.members(&Listing::new()?, detail);
     let used = |process: &&Process| {
         process.accumulated_cpu_time().saturating_sub(*before.get(&process.pid()).unwrap_or(&0))
     };
@@ -127,7 +162,7 @@ pub fn kill_tree(root: u32) -> Result<()> {
     let mut tree = ProcessTree::new(root)?;
     let no_details = ProcessRefreshKind::nothing().without_tasks();
     let mut pids = Vec::new();
-    for process in tree.members(no_details) {
+    for process in tree.members(&Listing::new()?, no_details) {
         kill(process);
         pids.push(process.pid());
     }
