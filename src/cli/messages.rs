@@ -42,15 +42,27 @@ pub fn render_sent(sent: &Sent) -> Rendered {
             Rendered { refusals, ..Rendered::default() }
         }
         [delivery] if sent.as_user => render_delivery(delivery),
-        _ if sent.as_user => {
-            Rendered::new(format!("Sent to {}\n", output::format_short_list(&names)))
-        }
+        deliveries if sent.as_user => render_deliveries(deliveries),
         _ => Rendered::new(format!(
             "Sent to {}, as the words of the session {}\n",
             output::format_short_list(&names),
             sent.from
         )),
     }
+}
+
+/// Says who gets the user's message to everyone, and why the others do not.
+fn render_deliveries(deliveries: &[Delivery]) -> Rendered {
+    let (missed, reached): (Vec<_>, Vec<_>) =
+        deliveries.iter().partition(|delivery| delivery.route == Route::None);
+    let names: Vec<_> = reached.iter().map(|delivery| delivery.name.to_string()).collect();
+    let mut rendered = if names.is_empty() {
+        Rendered::default()
+    } else {
+        Rendered::new(format!("Sent to {}\n", output::format_short_list(&names)))
+    };
+    rendered.refusals = missed.iter().map(|delivery| render_delivery(delivery).refusals).collect();
+    rendered
 }
 
 /// Says when an agent gets the user's words, or that it does not.

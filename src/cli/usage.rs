@@ -126,6 +126,17 @@ fn explain(error: &clap::Error, args: &[OsString]) -> Error {
             && error
                 .get(ContextKind::InvalidArg)
                 .is_some_and(|arg| !arg.to_string().starts_with('-'));
+    let is_text_with_a_dash = error.kind() == ErrorKind::UnknownArgument
+        && error.get(ContextKind::InvalidArg).is_some_and(|arg| {
+            let arg = arg.to_string();
+            let after_dash = arg.strip_prefix('-').unwrap_or_default();
+            after_dash.starts_with(|letter: char| letter == ' ' || letter.is_ascii_digit())
+        });
+    if is_text_with_a_dash {
+        return Error::usage(message).hint(
+            "put -- before a text that begins with a dash, or join it to its flag as in --flag=TEXT",
+        );
+    }
     Error::usage(message).hint(match (similar, is_stray_word) {
         (Some(similar), _) => format!("did you mean {similar}?"),
         (None, true) if std::env::args_os().any(|arg| arg == "sandbox") => {

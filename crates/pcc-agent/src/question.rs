@@ -101,8 +101,9 @@ fn asks_for_a_decision(paragraph: &str) -> bool {
     })
 }
 
-fn gives_up(paragraph: &str) -> bool {
-    let prose = on_one_line(&without_code(paragraph)).to_lowercase().replace('’', "'");
+/// Whether an agent says in this text that it cannot do its task.
+pub fn gives_up(text: &str) -> bool {
+    let prose = on_one_line(&without_code(text)).to_lowercase().replace('’', "'");
     INABILITIES.iter().any(|inability| {
         ENDINGS.iter().any(|ending| {
             OBJECTS.iter().any(|object| prose.contains(&format!("{inability} {ending}{object}")))

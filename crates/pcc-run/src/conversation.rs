@@ -12,7 +12,7 @@ use pcc_core::files::modified;
 use pcc_core::process::blocking;
 use pcc_core::redact::Redactor;
 use pcc_repo::project::Project;
-use pcc_repo::state::prompts::prompt_file;
+use pcc_repo::state::prompts::{messages_file, prompt_file};
 use pcc_sandbox::{Channel, Entry};
 
 use crate::request::RunOptions;
@@ -65,6 +65,16 @@ impl Run {
         let written =
             fs::create_dir_all(&dir).and_then(|()| fs::write(file, self.redactor.redact(prompt)));
         written.on_path("write to", &dir)
+    }
+
+    /// Stores a message that the agent has got, without its secrets, since it has become a part of the task.
+    pub fn save_message(&self, text: &str) -> Result<()> {
+        let file = messages_file(&self.conversation_dir(), self.id());
+        let append = || {
+            let mut messages = fs::OpenOptions::new().create(true).append(true).open(&file)?;
+            write!(messages, "{}\n\n", self.redactor.redact(text))
+        };
+        append().on_path("write to", &file)
     }
 
     /// Stores the run's options beside its conversation, so that resuming it does not drop them.

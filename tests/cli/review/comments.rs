@@ -98,11 +98,11 @@ fn comments_that_reach_no_agent_are_opened_again() {
 #[test]
 fn a_session_that_is_no_task_gets_a_run_at_once() {
     let world = or_leave_out!(listening_world());
-    world
-        .pcc(&["sandbox", "--name=job", "--prompt", "touch b"])
-        .exits(0)
-        .says("git pcc review job");
-    world.pcc(&["review", "job", "--request-changes", "Call it c"]).exits(0).says("succeeded");
-    assert_has(&world.show("pcc/job:told"), "[review]\ntouch b\n");
-    assert_eq!(review(&world, "job")["task"], "touch b");
+    let task = r"printf 'x\0y' > b";
+    world.pcc(&["sandbox", "--name=job", "--prompt", task]).exits(0).says("git pcc review job");
+    let comment = "\u{feff}b:1: Call it c";
+    world.pcc(&["review", "job", "--request-changes", comment]).exits(0).says("succeeded");
+    assert_has(&world.show("pcc/job:told"), &format!("[review]\n{task}\n"));
+    assert_has(&world.show("pcc/job:told"), "On b:1, which reads:\n> xy\n");
+    assert_eq!(review(&world, "job")["task"], task);
 }

@@ -34,6 +34,12 @@ fn a_reviewer_that_fails_is_not_taken_for_one_that_found_nothing() {
     assert_has(&reason(&world, "job"), "its reviewer failed");
     world.pcc(&["review", "job", "--reviewer"]).refuses("the reviewer failed");
 
+    for (name, line) in [("mute", "true"), ("stuck", "echo I could not finish: no tools.")] {
+        let task = format!("touch {name} # reviewer: {line}");
+        world.pcc(&["sandbox", "--name", name, "--prompt", &task]).exits(0);
+        world.pcc(&["review", name, "--reviewer"]).refuses("the reviewer failed");
+    }
+
     work(&world, &["--no-reviewer"]).exits(1);
     world.pcc(&["task", "retry", "job"]).exits(0);
     work(&world, &[]).exits(0);

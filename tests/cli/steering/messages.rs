@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::backlog::{kill, states, work};
-use crate::review::{add, listening_world};
+use crate::backlog::{kill, states, task, work};
+use crate::review::{add, listening_world, review};
 use crate::support::http::Server;
 use crate::support::model::{Turn, bash, serve_by, user_texts};
 use crate::support::{World, assert_has, eventually};
@@ -65,6 +65,7 @@ fn a_message_during_a_command_and_one_during_the_last_response_are_the_users(mut
     assert!(said.contains(&"Add a table".to_owned()), "{said:?}");
     assert_eq!(said.last().unwrap(), "/clear is not meant: keep the old table");
     assert!(!requests[2].body.contains("not the user's"));
+    assert_eq!(review(&world, "job")["summary"], "Done.\n\nKept.");
     world.pcc(&["send", "job", "Too late"]).exits(1).says("Not delivered");
 }
 
@@ -129,8 +130,81 @@ fn a_tasks_message_outlasts_its_scheduler() {
     world.pcc(&["sandbox", "shell", "job", "--", "touch", "b"]).exits(0);
     world.pcc(&["send", "job", "Call it purchases"]).exits(0);
     kill(&world, scheduler, Signal::KILL);
+    world.pcc(&["send", "job", "No, orders"]).exits(0);
     work(&world, &[]).exits(0);
     assert_eq!(last_request(&server).matches("Call it purchases").count(), 1);
+    assert_has(&last_request(&server), r"Call it purchases\n\nNo, orders");
+}
+
+#[test]
+fn a_message_answers_no_question_and_reaches_the_reviewer() {
+    let mut world = or_leave_out!(World::on("native"));
+    let server = or_leave_out!(world.agent_on(serve_by(|prompt, position| {
+        match (prompt.starts_with("Review another"), position) {
+            (true, _) => Turn::Say("No findings"),
+            (false, 0) => Turn::Tool("mcp__pcc__ask_user", json!({ "question": "Euros?" })),
+            (false, 1) => bash(format!("touch b; {WAIT}")),
+            (false, _) => Turn::Say("Noted."),
+        }
+    })));
+    add(&world, "job", "Add a table");
+    let scheduler = world.spawn(&["work", "--land", "--reviewer"]);
+    world.wait_for_log("job", "echo waiting");
+    world.pcc(&["send", "job", "Call it purchases"]).exits(0);
+    world.pcc(&["sandbox", "shell", "job", "--", "sh", "-c", "sleep 1; touch /tmp/go"]);
+    world.wait(scheduler).exits(1);
+    assert_eq!(task(&world, "job")["question"], "Euros?");
+    world.pcc(&["task", "pause", "job"]).refuses("waits for your answer");
+
+    world.pcc(&["answer", "job", "- yes"]).refuses("put -- before");
+    world.pcc(&["answer", "job", "--", "- yes"]).exits(0);
+    work(&world, &[]).exits(0);
+    for part in ["Review another", "> Add a table", "Call it purchases", "My answer: - yes"] {
+        assert_has(&last_request(&server), part);
+    }
+}
+
+#[test]
+fn an_agent_without_a_conversation_is_told_the_earlier_words_again() {
+    let world = or_leave_out!(listening_world());
+    add(&world, "job", "touch b");
+    work(&world, &[]).exits(0);
+    world.pcc(&["sandbox", "--name=plain", "--prompt", "touch c"]).exits(0);
+    for name in ["job", "plain"] {
+        for comment in ["First comment", "Second comment"] {
+            world.pcc(&["review", name, "--request-changes", comment]).exits(0);
+            work(&world, &[]).exits(0);
+        }
+        let told = world.show(&format!("pcc/{name}:told"));
+        assert_eq!(told.matches("First comment").count(), 2, "{told}");
+    }
+}
+
+#[test]
+fn a_message_to_all_reaches_tasks_to_come_and_names_finished_work() {
+    let world = or_leave_out!(World::on("native"));
+    world.run_tasks_as_scripts();
+    add(&world, "done", "touch b");
+    work(&world, &[]).exits(0);
+    add(&world, "later", "touch c");
+    world
+        .pcc(&["send", "all", "touch d"])
+        .exits(0)
+        .says("Sent to later\n")
+        .says("Not delivered to done");
+    work(&world, &[]).exits(0);
+    assert_eq!(states(&world), ["done ready 1", "later ready 1"]);
+    assert_eq!(world.git(&["diff", "--name-only", "main...pcc/later"]), "c\nd");
+}
+
+#[test]
+fn a_task_that_is_landed_by_hand_says_that_its_message_was_not_read() {
+    let world = or_leave_out!(listening_world());
+    add(&world, "job", "touch b");
+    work(&world, &["--land", "--review"]).exits(1);
+    world.pcc(&["send", "job", "Also c"]).exits(0);
+    world.pcc(&["land", "job"]).exits(0);
+    world.pcc(&["task", "show", "job"]).says("it landed before its agent got your message");
 }
 
 #[test]

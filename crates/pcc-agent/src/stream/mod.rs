@@ -24,6 +24,9 @@ pub use output::AgentResult;
 pub(crate) use output::MAX_MESSAGE_CHARS;
 pub use turns::{Background, Turns};
 
+/// For how many earlier turns of one run the closing words are kept.
+const MAX_EARLIER_TURNS: usize = 10;
+
 /// Reads the output of one agent, line by line.
 #[derive(Default)]
 pub struct OutputReader {
@@ -39,8 +42,11 @@ pub struct OutputReader {
     liveness_tracker: LivenessTracker,
     liveness: watch::Sender<Liveness>,
     turns: watch::Sender<Turns>,
-    /// What the agent has asked with a tool since the user last spoke.
+    /// What the agent has asked with a tool, or at the end of an earlier turn. A message that arrives later may be about
+    /// something else, so it does not count as the answer.
     pub question: Option<String>,
+    /// The last words of the turns after which a message has made the agent go on.
+    pub earlier_closing_words: Vec<String>,
 }
 
 impl OutputReader {
@@ -90,11 +96,23 @@ impl OutputReader {
         self.denials.denied_edit()
     }
 
+    fn keep_closing_words(&mut self) {
+        let finished = self.last_result.as_ref().filter(|result| !result.is_error);
+        let words = finished.and_then(|result| output::message_event(result.result.as_ref()?));
+        let Some(Event::Said { text }) = words else { return };
+        self.question = self.question.take().or_else(|| question::find(&text));
+        if !self.earlier_closing_words.contains(&text)
+            && self.earlier_closing_words.len() < MAX_EARLIER_TURNS
+        {
+            self.earlier_closing_words.push(text);
+        }
+    }
+
     /// Follows Claude Code's turns, questions and denied tool calls.
     fn track_claude_state(&mut self, event: &Value) {
         self.turns.send_modify(|turns| turns.record(event));
         if event["isReplay"] == true {
-            self.question = None;
+            self.keep_closing_words();
         }
         match (event["type"].as_str(), event["subtype"].as_str()) {
             (Some("assistant" | "user"), _) => {

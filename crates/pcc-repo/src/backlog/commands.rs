@@ -100,6 +100,9 @@ fn require_applicable(project: &Project, command: Command, task: &Task) -> Resul
         (Command::Retry, _) if task.progress.step.is_some() && stage.is_open() => {
             refuse("is under way", &format!("see `git pcc task show {name}`"))
         }
+        (Command::Pause | Command::Resume, _) if task.question().is_some() => {
+            refuse("waits for your answer", &format!("give it with `git pcc answer {name} TEXT`"))
+        }
         (Command::Pause | Command::Resume, stage) if stage.stop().is_some() => {
             refuse("has ended", &format!("`git pcc task retry {name}` takes it up again"))
         }

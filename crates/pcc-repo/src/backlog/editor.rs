@@ -116,6 +116,9 @@ impl<'a> Editor<'a> {
             progress.notified_of = None;
         });
         self.note(id, note);
+        if self.task(id).stage().has_landed() {
+            self.warn_of_unread_instructions(id);
+        }
     }
 
     /// Adds a line to a task's history.

@@ -69,9 +69,7 @@ impl Editor<'_> {
         let words = newest.source.description();
         match task.stage() {
             Stage::ToRun | Stage::ToFix | Stage::Proposed | Stage::Cancelled(_) => {}
-            Stage::ToCleanUp | Stage::Landed => {
-                self.warn(id, &[format!("it landed before its agent got {words}")]);
-            }
+            Stage::ToCleanUp | Stage::Landed => self.warn_of_unread_instructions(id),
             _ => {
                 self.change(id, |progress| {
                     progress.retries_used = 0;
@@ -85,11 +83,25 @@ impl Editor<'_> {
         }
     }
 
-    /// Forgets the instructions with which a run has come to its end.
-    pub(super) fn forget_given_instructions(&mut self, id: TaskId) {
+    /// Warns if a task that has landed has words that no run was given.
+    pub(super) fn warn_of_unread_instructions(&mut self, id: TaskId) {
+        let task = self.task(id);
+        if task.has_new_instructions()
+            && let Some(newest) = task.progress.instructions.last()
+        {
+            let words = newest.source.description();
+            self.warn(id, &[format!("it landed before its agent got {words}")]);
+        }
+    }
+
+    /// Puts aside the instructions with which a run has come to its end.
+    pub(super) fn put_aside_given_instructions(&mut self, id: TaskId) {
         self.change(id, |progress| {
             let count = std::mem::take(&mut progress.instructions_given);
-            progress.instructions.drain(..count.min(progress.instructions.len()));
+            let given = progress.instructions.drain(..count.min(progress.instructions.len()));
+            let is_from_people =
+                |words: &Instruction| !matches!(words.source, Source::Reviewer | Source::Job);
+            progress.earlier_instructions.extend(given.filter(is_from_people));
         });
     }
 }

@@ -146,7 +146,7 @@ impl Editor<'_> {
         if let StepEnd::Run(run) = &end
             && matches!(run.ending, RunEnding::Finished | RunEnding::Question(_))
         {
-            self.forget_given_instructions(id);
+            self.put_aside_given_instructions(id);
         }
         // A task that was cancelled meanwhile stays so, unless its work has reached the target.
         let has_landed = matches!(end, StepEnd::Landing { end: LandingEnd::Landed { .. }, .. });
@@ -203,7 +203,9 @@ impl Editor<'_> {
             if !is_of_a_batch {
                 let texts = run.undelivered_messages.iter().cloned();
                 let messages = texts.map(|text| Instruction { source: Source::Message, text });
-                progress.instructions.extend(messages);
+                // They are older than any words that were stored for the next run.
+                let position = progress.instructions_given.min(progress.instructions.len());
+                progress.instructions.splice(position..position, messages);
             }
         });
         self.count_cost(id, run);

@@ -190,6 +190,8 @@ pub struct Progress {
     pub instructions: Vec<Instruction>,
     /// How many of those its last run was given.
     pub instructions_given: usize,
+    /// What people have told it in earlier runs. An agent that cannot resume its conversation is told that again.
+    pub earlier_instructions: Vec<Instruction>,
     /// Whether a second agent has read its work.
     pub has_had_its_reviewer: bool,
 

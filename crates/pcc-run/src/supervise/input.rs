@@ -84,6 +84,7 @@ impl Supervisor<'_> {
         let mailbox = self.run.folder.dir().mailbox();
         for message in mailbox.undelivered() {
             if turns.message_ids.contains(&message.id) {
+                self.run.save_message(&message.text).or_log("cannot store a message");
                 mailbox.mark_delivered(&message);
                 let text = self.run.redactor.redact(&message.text);
                 self.events.note(format!("its agent has your message: {text}"));

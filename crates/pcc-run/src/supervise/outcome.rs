@@ -58,11 +58,18 @@ pub fn record_closing_words(
     }
     let words = events.closing_words();
     if report.outcome == Outcome::Success {
-        let asked_with_a_tool = agent_events.and_then(|reader| reader.question.clone());
-        report.question = asked_with_a_tool.or_else(|| question::find(&words));
+        let asked_earlier = agent_events.and_then(|reader| reader.question.clone());
+        report.question = asked_earlier.or_else(|| question::find(&words));
     }
+
+    let mut all_words =
+        agent_events.map(|reader| reader.earlier_closing_words.clone()).unwrap_or_default();
     if !words.trim().is_empty() {
-        report.closing_words = Some(words.trim().to_owned());
+        all_words.push(words.trim().to_owned());
+    }
+    all_words.dedup();
+    if !all_words.is_empty() {
+        report.closing_words = Some(all_words.join("\n\n"));
     }
 }
 

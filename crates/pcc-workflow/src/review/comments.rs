@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use pcc_core::error::{Error, Result};
-use pcc_core::terminal::excerpt;
+use pcc_core::terminal::{excerpt, sanitize_text};
 use pcc_core::{decode, is_safe_relative_path};
 use pcc_git::Repo;
 use pcc_run::EventSink;
@@ -81,7 +81,7 @@ impl Place {
         format!(
             "On {}:{number}{version}, which reads:\n> {}\n",
             self.path,
-            excerpt(code, MAX_CODE_CHARS)
+            excerpt(&sanitize_text(code), MAX_CODE_CHARS)
         )
     }
 }
@@ -89,7 +89,7 @@ impl Place {
 fn parse(text: &str, repo: &Repo, change: &Change, events: &EventSink) -> Result<Vec<Comment>> {
     let mut comments = Vec::new();
     let mut current = Comment { place: None, text: String::new() };
-    for line in text.lines() {
+    for line in text.trim_start_matches('\u{feff}').lines() {
         match split_place(line, repo, change)? {
             Some((place, rest)) => {
                 comments.push(current);
@@ -98,7 +98,7 @@ fn parse(text: &str, repo: &Repo, change: &Change, events: &EventSink) -> Result
             None => {
                 if let Some(path) = mistyped_path(line) {
                     events.warn(format!(
-                        "the work has no file {path:?}, so that comment is sent without its code"
+                        "the work has no file {path:?}, so that comment is sent without its code; a line that was removed is FILE:-LINE:"
                     ));
                     comments.push(current);
                     current = Comment { place: None, text: String::new() };

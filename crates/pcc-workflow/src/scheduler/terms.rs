@@ -3,6 +3,7 @@
 use pcc_core::config;
 use pcc_core::error::{Context, Error, Result};
 use pcc_core::units;
+use pcc_repo::backlog::instructions::Instruction;
 use pcc_repo::backlog::{Budget, Rules, Task, TaskWork};
 use pcc_repo::integration::secrets;
 use pcc_repo::project::Project;
@@ -87,6 +88,8 @@ pub struct Terms {
     pub is_check_from_work: bool,
     /// The texts of the task's instructions, with their secrets.
     pub instructions: Vec<String>,
+    /// The same for those that earlier runs were given.
+    pub earlier_instructions: Vec<String>,
 }
 
 impl Terms {
@@ -157,9 +160,16 @@ impl Terms {
         } else {
             own_check::shared_commands(project, &given_to_work)
         };
-        let instructions =
-            task.progress.instructions.iter().map(|words| reveal(&words.text)).collect();
-        Ok(Self { request, shared_request, check, shared_check, is_check_from_work, instructions })
+        let texts = |list: &[Instruction]| list.iter().map(|words| reveal(&words.text)).collect();
+        Ok(Self {
+            request,
+            shared_request,
+            check,
+            shared_check,
+            is_check_from_work,
+            instructions: texts(&task.progress.instructions),
+            earlier_instructions: texts(&task.progress.earlier_instructions),
+        })
     }
 
     /// Returns the whole check of the task.

@@ -87,6 +87,10 @@ impl<'a> Recipient<'a> {
         Self { project, name: &session.name, session: Some(session), task }
     }
 
+    pub fn of_unstarted_task(project: &'a Project, task: &'a Task) -> Self {
+        Self { project, name: &task.spec.name, session: None, task: Some(task) }
+    }
+
     pub fn named(
         project: &'a Project,
         state: &'a RepoState,
@@ -125,6 +129,19 @@ impl<'a> Recipient<'a> {
         self.leave_in_inbox(session, words)
     }
 
+    /// Like [`Self::tell`] for a message to everyone, which sends no finished work back to its agent.
+    pub fn tell_if_at_work(&self, words: &Words, events: &EventSink) -> Result<Delivery> {
+        let is_at_work =
+            self.task.is_some_and(|task| matches!(task.stage(), Stage::ToRun | Stage::ToFix));
+        match self.session {
+            Some(session) if !is_at_work => match self.tell_running_agent(words, events)? {
+                Some(delivery) => Ok(delivery),
+                None => self.leave_in_inbox(session, words),
+            },
+            _ => self.tell(words, events),
+        }
+    }
+
     fn running_folder(&self) -> Option<RunFolder> {
         let session = self.task.and_then(Task::session).or(self.session.map(|own| &own.name))?;
         let mut unfinished = runs::unfinished(&self.project.state).into_iter();
@@ -134,11 +151,11 @@ impl<'a> Recipient<'a> {
     }
 
     /// Returns `None` unless an unattended Claude Code is running, and still takes messages.
-    pub fn tell_running_agent(
-        &self,
-        words: &Words,
-        events: &EventSink,
-    ) -> Result<Option<Delivery>> {
+    fn tell_running_agent(&self, words: &Words, events: &EventSink) -> Result<Option<Delivery>> {
+        // These words must not overtake earlier ones that wait for the task's next run.
+        if !words.interrupts && self.task.is_some_and(Task::has_new_instructions) {
+            return Ok(None);
+        }
         let Some(folder) = self.running_folder() else { return Ok(None) };
         if !folder.manifest().load()?.is_some_and(|manifest| manifest.takes_messages()) {
             return Ok(None);
@@ -228,7 +245,7 @@ impl<'a> Recipient<'a> {
         let mut texts = Vec::new();
         let mut options = RunOptions::default();
         if !resumes {
-            texts.extend(prompts::task_prompts(project, &runs).into_iter().next());
+            texts.extend(prompts::whole_task(project, &runs));
             options.agent.clone_from(&last.agent);
             options.template.clone_from(&last.template);
         }

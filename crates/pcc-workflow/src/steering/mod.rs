@@ -6,9 +6,10 @@ mod delivery;
 
 use pcc_core::SessionName;
 use pcc_core::error::{Error, Result};
+use pcc_repo::backlog::Stage;
 use pcc_repo::backlog::instructions::Source;
 use pcc_repo::backlog::view::View;
-use pcc_repo::notifications::{self, NotificationKind};
+use pcc_repo::notifications;
 use pcc_repo::project::Project;
 use pcc_repo::state::sessions::Session;
 use pcc_repo::state::{RepoState, runs, work_state};
@@ -38,9 +39,9 @@ impl Sent {
         Self { from, to, as_user: true, deliveries }
     }
 
-    /// Whether there was anyone to write to, and each of them has the words or will get them.
+    /// Whether someone has the words or will get them.
     pub fn is_good(&self) -> bool {
-        !self.to.is_empty() && self.deliveries.iter().all(|delivery| delivery.route != Route::None)
+        self.deliveries.iter().any(|delivery| delivery.route != Route::None)
     }
 }
 
@@ -118,7 +119,7 @@ pub fn send_as_user(
     Ok(Sent::by_user(from, deliveries))
 }
 
-/// Writes to each running agent, and to the inboxes of all other sessions. No agent is given another run.
+/// Writes to all other sessions, and to the tasks that have none yet.
 fn tell_all(
     project: &Project,
     state: &RepoState,
@@ -127,23 +128,18 @@ fn tell_all(
     events: &EventSink,
 ) -> Result<Vec<Delivery>> {
     notifications::require_short(words.text)?;
-    let mut deliveries = Vec::new();
-    let mut with_inbox = Vec::new();
-    for session in state.sessions().all.iter().filter(|session| session.name != *words.from) {
-        let recipient = Recipient::of_session(project, &tasks.backlog, session);
-        deliveries.push(recipient.tell_running_agent(words, events)?.unwrap_or_else(|| {
-            with_inbox.push(session);
-            Delivery::new(&session.name, Route::Inbox)
-        }));
+    let sessions = &state.sessions().all;
+    let mut recipients = Vec::new();
+    for session in sessions.iter().filter(|session| session.name != *words.from) {
+        recipients.push(Recipient::of_session(project, &tasks.backlog, session));
     }
-    notifications::post_message(
-        project,
-        words.from,
-        &with_inbox,
-        NotificationKind::UserMessage,
-        words.text,
-    )?;
-    Ok(deliveries)
+    for task in tasks.backlog.tasks() {
+        let has_session = sessions.iter().any(|session| task.has_session(session));
+        if *task.stage() == Stage::ToRun && task.is_for_an_agent() && !has_session {
+            recipients.push(Recipient::of_unstarted_task(project, task));
+        }
+    }
+    recipients.iter().map(|recipient| recipient.tell_if_at_work(words, events)).collect()
 }
 
 /// Answers the question of an unattended agent.

@@ -158,8 +158,7 @@ impl<'a> Reviews<'a> {
         match task {
             Some(task) => review.add_task(self.tasks.details_of(task)),
             None => {
-                let prompts = prompts::task_prompts(project, &runs);
-                review.task = prompts.into_iter().next();
+                review.task = prompts::first_prompt(project, &runs);
                 let question =
                     runs.last().and_then(|run| work_state::open_question(project, session, run));
                 review.question = question.map(str::to_owned);

@@ -9,7 +9,7 @@ use pcc_repo::integration::rebase::Conflict;
 use pcc_repo::project::Project;
 use pcc_repo::repairs::RepairSubject;
 use pcc_repo::state::manifest::RepairTerms;
-use pcc_repo::state::prompts::task_prompts;
+use pcc_repo::state::prompts::whole_task;
 use pcc_repo::state::{own_check, runs};
 use pcc_run::check::recorded_options;
 use pcc_run::{Repair, RepairStart, Request, RunReason, Task};
@@ -107,12 +107,8 @@ impl Driver<'_> {
         };
         let agent_task = |prompt| Task::Agent { prompt, title, resume: false };
 
-        let prompts = task_prompts(project, &runs);
-        let original_prompt = if prompts.is_empty() {
-            self.options.tasks.get(&session.name).and_then(|task| task.prompt.clone())
-        } else {
-            Some(prompts.join("\n\nAnd after that: "))
-        };
+        let original_prompt = whole_task(project, &runs)
+            .or_else(|| self.options.tasks.get(&session.name)?.prompt.clone());
         let situation = Situation { project, item, merge, onto, landed: &self.queue.landed };
         let task = if is_redo {
             agent_task(situation.redo_prompt(original_prompt.as_deref(), &files_to_keep)?)

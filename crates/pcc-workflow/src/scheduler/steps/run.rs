@@ -123,6 +123,12 @@ impl Assignment {
         let agent = Agent::choose(request.options.agent.clone(), &self.project.settings)?;
         let resumes = agent == Agent::Claude
             && task.session().is_some_and(|name| has_conversation(&self.project, name));
+        let feedback = if resumes || terms.earlier_instructions.is_empty() {
+            feedback
+        } else {
+            let earlier = terms.earlier_instructions.join("\n\n");
+            format!("In earlier runs you were also told the following.\n\n{earlier}\n\n{feedback}")
+        };
         Ok(Request {
             task: request.task.clone().with_feedback(&feedback, resumes),
             reason,
