@@ -41,6 +41,13 @@ def parse_arguments() -> argparse.Namespace:
     add("--repository", required=True, type=existing_path, help="a git repository; it is only read")
     add("--last", default="HEAD", help="the last commit to replay (default: HEAD)")
     add("--count", default=50, type=int, help="how many changes to replay (default: 50)")
+    add(
+        "--fold",
+        action="append",
+        default=[],
+        metavar="COMMIT",
+        help="join a commit that fails the check to the next one",
+    )
     add("--check", required=True, help="the shell line that runs the project's tests")
     add("--git-pcc", required=True, type=existing_path, help="the git-pcc to try")
     add("--claude", required=True, type=existing_path, help="the Claude Code to run")
@@ -71,12 +78,17 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def check_out(machine: Machine, repository: Path, last: str, count: int) -> History:
+def check_out(machine: Machine, arguments: argparse.Namespace) -> History:
     """Makes a main checkout that is at the commit before the changes, and reads those."""
-    commit = machine.git("rev-parse", "--verify", f"{last}^{{commit}}", folder=repository).strip()
+    repository = arguments.repository
+
+    def resolve(name: str) -> str:
+        return machine.git("rev-parse", "--verify", f"{name}^{{commit}}", folder=repository).strip()
+
+    commit = resolve(arguments.last)
     machine.git("init", "--initial-branch=main", str(machine.checkout), folder=machine.home)
     machine.git("fetch", "--no-tags", str(repository), commit)
-    history = History(machine, commit, count)
+    history = History(machine, commit, arguments.count, set(map(resolve, arguments.fold)))
     machine.git("reset", "--hard", history.start)
     return history
 
@@ -95,7 +107,7 @@ def run_night(arguments: argparse.Namespace) -> list[str]:
     """Prints the figures, and returns the faults."""
     machine = Machine(arguments.scratch.resolve(), arguments.git_pcc, arguments.claude)
     timeline = Timeline(machine.logs / "timeline.log")
-    history = check_out(machine, arguments.repository, arguments.last, arguments.count)
+    history = check_out(machine, arguments)
     host_check = HostCheck(machine, arguments.check, dict(arguments.host_env))
 
     print("Planning the tasks.", file=sys.stderr)

@@ -50,8 +50,8 @@ class Planner:
             missing = bisect.bisect_left(range(number), True, key=passes_after)
             if missing == number:
                 raise HarnessError(
-                    f"upstream's own change {number} fails the check; see {self.check.log}, "
-                    "and give another --last or --check"
+                    f"the check fails at upstream's own commit; see {self.check.log}, "
+                    f"and give --fold {self.history.changes[number].commit}"
                 )
             needs |= {missing, *self.needs[missing]}
         self.needs[number] = needs

@@ -26,6 +26,7 @@ def lines_of(text: str | None) -> list[str]:
 @dataclass
 class Change:
     number: int
+    commit: str
     subject: str
     paths: list[str] = field(default_factory=list)
     # These are the earlier changes without which this one cannot be written down.
@@ -83,14 +84,17 @@ class Weave:
 
 
 class History:
-    """The last changes along the first parents of a commit. Empty commits do not count."""
+    """The last changes along the first parents of a commit. Empty commits do not count.
 
-    def __init__(self, machine: Machine, last: str, count: int) -> None:
+    A commit of `folded` makes one change together with the commit that follows it.
+    """
+
+    def __init__(self, machine: Machine, last: str, count: int, folded: Set[str]) -> None:
         self.machine = machine
         self.changes: dict[int, Change] = {}
         self.weaves: dict[str, Weave] = {}
         log = machine.git("log", "--first-parent", "--format=%H %T", last)
-        entries = [line.split() for line in log.splitlines()]
+        entries = [line.split() for line in log.splitlines() if line.split()[0] not in folded]
         pairs = zip(entries, entries[1:], strict=False)
         steps = [(parent[0], child[0]) for child, parent in pairs if parent[1] != child[1]][:count]
         if len(steps) < count:
@@ -101,7 +105,7 @@ class History:
 
     def read_change(self, number: int, parent: str, commit: str) -> Change:
         git = self.machine.git
-        change = Change(number, git("log", "-1", "--format=%s", commit).strip())
+        change = Change(number, commit, git("log", "-1", "--format=%s", commit).strip())
         fields = git("diff-tree", "-r", "-z", parent, commit).split("\0")[:-1]
         for summary, path in zip(fields[::2], fields[1::2], strict=True):
             old_mode, new_mode = summary.removeprefix(":").split()[:2]

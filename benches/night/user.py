@@ -11,7 +11,7 @@ from pathlib import Path
 from .host_check import HostCheck
 from .machine import HarnessError, to_bytes, to_text
 from .model import Model
-from .upstream import Change, lines_of
+from .upstream import ABSENT, Change, lines_of
 
 PAUSE_SECONDS = 6
 # An edit of a file that an agent is changing stays uncommitted for this long.
@@ -122,7 +122,9 @@ class User:
         for path in change.paths:
             file = self.machine.checkout / path
             text = self.machine.file_at("main", path)
-            if file.suffix not in COMMENT_MARKS or not text:
+            # A change that deletes a file would rightly take the comment with it.
+            will_be_deleted = ABSENT in list(self.history.weaves[path].modes.values())[1:]
+            if file.suffix not in COMMENT_MARKS or not text or will_be_deleted:
                 continue
             line = f"{COMMENT_MARKS[file.suffix]} {self.new_line()}"
             lines = lines_of(text)
