@@ -9,6 +9,7 @@
 //! - Text: [`decode`] and [`lines`] read it, [`redact`] and [`terminal`] make it safe to show, and [`units`] parses and
 //!   formats amounts. [`lfs`], [`spelling`], [`sequence`], `digest` and `json_text` have a function or two each.
 //! - The operating system: [`process`] starts programs and threads, and [`files`] copies, replaces and deletes files.
+//!   [`scratch_dir`] has the temporary folders.
 //! - [`invariants`] has the properties that the fuzz targets check.
 
 mod activity;
@@ -35,6 +36,7 @@ pub mod redact;
 mod report;
 pub mod retry;
 pub mod sandbox_options;
+pub mod scratch_dir;
 pub mod sequence;
 pub mod spelling;
 pub mod terminal;

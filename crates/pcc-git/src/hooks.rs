@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use pcc_core::Oid;
 use pcc_core::error::{Context, Error, Result};
 use pcc_core::process::is_executable;
+use pcc_core::scratch_dir::ScratchDir;
 
 use crate::command::{failure_text, lines};
 use crate::config::Config;
@@ -169,11 +170,12 @@ impl Repo {
     }
 
     fn try_post_rewrite_hook(&self, checkout: &Checkout, pairs: &[(Oid, Oid)]) -> Result<()> {
-        let input = tempfile::NamedTempFile::new().in_tmpdir()?;
+        let dir = ScratchDir::new()?;
+        let input = dir.path().join("rewritten");
         fs::write(&input, lines(pairs.iter().map(|(old, new)| format!("{old} {new}"))))
             .in_tmpdir()?;
         self.user_git(&checkout.path, &["hook", "run", "--ignore-missing", "--to-stdin"])
-            .arg(input.path())
+            .arg(&input)
             .args(["post-rewrite", "--", "rebase"])
             .in_foreground()
             .run()

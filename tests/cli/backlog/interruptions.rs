@@ -79,6 +79,31 @@ fn a_kill_just_after_the_target_has_moved_lands_nothing_twice() {
 }
 
 #[test]
+fn the_temporary_files_of_a_killed_landing_are_deleted() {
+    for command in ["work", "cleanup"] {
+        let mut world = or_leave_out!(scripted_world());
+        let temporary = world.root.join("tmp");
+        std::fs::create_dir(&temporary).unwrap();
+        world.set("TMPDIR", temporary.clone());
+        let count_files = || std::fs::read_dir(&temporary).unwrap().count();
+        // This hook is given its message in a temporary file.
+        let pid = world.root.join("pid");
+        let hook = format!(
+            "until [ -s {0} ]; do sleep 0.1; done; /bin/rm $0; kill -9 $(/bin/cat {0})",
+            pid.display()
+        );
+        world.write_script(".git/hooks/commit-msg", &hook);
+        let scheduler = world.spawn(&["work", task_file(&world, &["touch a"]), "--land"]);
+        world.write(pid, scheduler.id().to_string());
+        world.wait(scheduler).exits(-1);
+        assert!(count_files() > 0);
+
+        world.pcc(&[command]).exits(0);
+        assert_eq!(count_files(), 0, "after {command}");
+    }
+}
+
+#[test]
 fn a_killed_check_is_run_again_and_leaves_no_sandbox() {
     let world = or_leave_out!(scripted_world());
     let has_hung = std::sync::atomic::AtomicBool::new(false);

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use pcc_core::Oid;
 use pcc_core::error::{Context, Result};
-use tempfile::TempDir;
+use pcc_core::scratch_dir::ScratchDir;
 
 use super::{Checkout, Repo};
 use crate::command::{GitCommand, path_list, with_fsync};
@@ -21,7 +21,7 @@ pub(crate) struct TemporaryIndex {
     git_dir: PathBuf,
     worktree: Option<PathBuf>,
     /// The folder that holds the index file.
-    dir: TempDir,
+    dir: ScratchDir,
     /// Whether the checkout's sparse-checkout patterns apply.
     is_sparse_checkout_applied: bool,
     /// Whether files go into and out of the repository byte for byte.
@@ -39,7 +39,7 @@ impl Repo {
             repo: self.clone(),
             git_dir: git_dir.to_owned(),
             worktree: worktree.map(Path::to_owned),
-            dir: tempfile::tempdir().in_tmpdir()?,
+            dir: ScratchDir::new()?,
             is_sparse_checkout_applied: false,
             is_verbatim: false,
         })

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pcc_core::error::{Context, Result};
-use tempfile::TempDir;
+use pcc_core::scratch_dir::ScratchDir;
 
 use super::Repo;
 use crate::config::Config;
@@ -24,7 +24,7 @@ pub(super) struct View {
     /// The list of the commits at which the view's history stops, if it has another than the repository.
     pub shallow_file: Option<PathBuf>,
     /// A folder that holds the view's objects, and is deleted with the view.
-    temporary_dir: Option<TempDir>,
+    temporary_dir: Option<ScratchDir>,
 }
 
 /// A throwaway repository that reads another's objects and attributes. It runs no merge driver, which could make a
@@ -83,7 +83,7 @@ impl Repo {
 
     /// Returns a view that reads the objects of these folders. What it writes is deleted with it.
     pub(crate) fn with_temporary_objects(&self, alternates: &[PathBuf]) -> Result<Self> {
-        let dir = tempfile::tempdir().in_tmpdir()?;
+        let dir = ScratchDir::new()?;
         write_alternates(dir.path(), alternates)?;
         Ok(self.with_view(self.objects_at(dir.path()), None, Some(dir)))
     }
@@ -97,7 +97,7 @@ impl Repo {
 
     /// Returns a temporary repository that has this one's objects and attributes, and none of the user's settings.
     pub(crate) fn isolated_copy(&self) -> Result<Self> {
-        let dir = tempfile::tempdir().in_tmpdir()?;
+        let dir = ScratchDir::new()?;
         let git_dir = dir.path().to_owned();
         let attributes = fs::read(self.common_dir.join("info/attributes")).unwrap_or_default();
         self.write_temporary_git_dir(&git_dir, &[self.objects_dir().to_owned()], attributes)?;
@@ -116,7 +116,7 @@ impl Repo {
         &self,
         objects: Arc<ObjectDatabase>,
         shallow_file: Option<PathBuf>,
-        temporary_dir: Option<TempDir>,
+        temporary_dir: Option<ScratchDir>,
     ) -> Self {
         Self { view: Some(Arc::new(View { objects, shallow_file, temporary_dir })), ..self.clone() }
     }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use pcc_core::Oid;
 use pcc_core::error::{Context, Result};
+use pcc_core::scratch_dir::ScratchDir;
 
 use super::Snapshot;
 use crate::objects::{Change, TreeEntry};
@@ -121,7 +122,7 @@ impl Repo {
             return Ok(Vec::new());
         }
         let tree = self.tree_with_changes(&self.empty_tree()?, added.iter().copied())?;
-        let trial_dir = tempfile::tempdir().in_tmpdir()?;
+        let trial_dir = ScratchDir::new()?;
         let without_filters = self.for_worktree(true);
         let index = without_filters.empty_index(&checkout.git_dir, Some(trial_dir.path()))?;
         let index = index.with_sparse_checkout();

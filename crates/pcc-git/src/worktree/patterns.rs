@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use pcc_core::error::{Context, Result};
+use pcc_core::scratch_dir::ScratchDir;
 
 use crate::command::{path_from_bytes, records};
 use crate::repo::Repo;
@@ -15,10 +16,10 @@ const LIST_MATCHING: [&str; 5] = ["ls-files", "--others", "--ignored", "--direct
 impl Repo {
     /// Returns the files that match some patterns and are not tracked. A folder that matches stands for its files.
     pub fn untracked_matching(&self, checkout: &Path, patterns: &str) -> Result<Vec<PathBuf>> {
-        let file = tempfile::NamedTempFile::new().in_tmpdir()?;
-        fs::write(&file, patterns).on_path("write", file.path())?;
-        let list =
-            self.git_in_worktree(checkout, &LIST_MATCHING).arg("--exclude-from").arg(file.path());
+        let dir = ScratchDir::new()?;
+        let file = dir.path().join("patterns");
+        fs::write(&file, patterns).on_path("write", &file)?;
+        let list = self.git_in_worktree(checkout, &LIST_MATCHING).arg("--exclude-from").arg(&file);
         Ok(records(&list.bytes()?).map(path_from_bytes).collect())
     }
 

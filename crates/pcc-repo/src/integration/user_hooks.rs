@@ -5,6 +5,7 @@ use std::fs;
 
 use pcc_core::Oid;
 use pcc_core::error::{Context, Result};
+use pcc_core::scratch_dir::ScratchDir;
 use pcc_core::terminal::excerpt;
 use pcc_git::CommitInfo;
 
@@ -38,10 +39,11 @@ impl Hooks<'_> {
 
     /// Runs the `commit-msg` hook, and returns the message as the hook leaves it.
     pub fn run_commit_msg(&self, message: &str) -> Result<String> {
-        let file = tempfile::NamedTempFile::new().in_tmpdir()?;
-        fs::write(&file, message).on_path("write", file.path())?;
-        self.run("commit-msg", &[file.path().as_os_str()])?;
-        let bytes = fs::read(&file).on_path("read", file.path())?;
+        let dir = ScratchDir::new()?;
+        let file = dir.path().join("COMMIT_EDITMSG");
+        fs::write(&file, message).on_path("write", &file)?;
+        self.run("commit-msg", &[file.as_os_str()])?;
+        let bytes = fs::read(&file).on_path("read", &file)?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 

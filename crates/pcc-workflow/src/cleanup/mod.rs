@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use jiff::SignedDuration;
 use pcc_core::error::{Error, OrLog, Result};
-use pcc_core::{Outcome, RunId, RunReport};
+use pcc_core::{Outcome, RunId, RunReport, scratch_dir};
 use pcc_repo::oplog::checkpoints;
 use pcc_repo::project::Project;
 use pcc_repo::session::sweep;
@@ -53,6 +53,7 @@ pub async fn cleanup(project: Project, request: Request, events: &EventSink) -> 
     let mut report = Report { dry_run: request.dry_run, ..Report::default() };
     if !request.dry_run {
         report.problems = recover_interrupted_commands(&project, request.force, events)?;
+        scratch_dir::remove_abandoned();
     }
     recover_runs(&project, request, &mut report, events).await?;
 

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use pcc_core::error::{OrLog, Result};
-use pcc_core::{CheckResult, RunId, SessionName, config};
+use pcc_core::{CheckResult, RunId, SessionName, config, scratch_dir};
 use pcc_repo::backlog::holds::Holds;
 use pcc_repo::backlog::view::{self, State, View};
 use pcc_repo::backlog::{
@@ -261,6 +261,8 @@ impl Work {
         } else {
             self.lead(&mut notifier, watcher, events).await
         };
+        // This waits until the end, since the git commands of a killed `work` may outlive it for a moment.
+        scratch_dir::remove_abandoned();
         let report = Report { ended_at: Some(self.project.now()), ..self.report()? };
         self.backlog.dir.save_report(&report).or_log("cannot store the report");
         notifier.finish(&report.backlog);
