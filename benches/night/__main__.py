@@ -143,6 +143,7 @@ def run_night(arguments: argparse.Namespace) -> list[str]:
     print("Verifying.", file=sys.stderr)
     faults = list(verify.nothing_is_left(machine, unlanded))
     tasks = json.loads(machine.git("pcc", "task", "list", "--json"))["tasks"]
+    faults += verify.no_ref_is_left(machine, tasks, timeline)
     faults += verify.outcomes(history, host_check, tasks, status)
     faults += verify.main_has_the_changes(history, timeline)
     faults += verify.users_work_survives(history, user)

@@ -121,11 +121,6 @@ def nothing_is_left(machine: Machine, unlanded: Set[str]) -> Iterator[str]:
     for process in processes_in(machine.root):
         yield f"A process is left: {process}"
 
-    expected_refs = {"refs/heads/main", *(f"refs/heads/pcc/{name}" for name in unlanded)}
-    for ref in machine.git("for-each-ref", "--format=%(refname)").split():
-        if ref not in expected_refs and not ref.startswith("refs/remotes/origin/"):
-            yield f"A ref is left: {ref}"
-
     git_dir = machine.checkout / ".git"
     sessions = [*machine.home.glob("project.pcc/*"), *git_dir.glob("worktrees/*")]
     files = [path for path in sessions if path.name not in unlanded]
@@ -138,6 +133,19 @@ def nothing_is_left(machine: Machine, unlanded: Set[str]) -> Iterator[str]:
     fsck = machine.run(["git", "fsck", "--no-dangling"])
     if fsck.returncode != 0:
         yield f"The repository is damaged: {to_text(fsck.stdout + fsck.stderr)}"
+
+
+def no_ref_is_left(machine: Machine, tasks: list[Task], timeline: Timeline) -> Iterator[str]:
+    """git-pcc never deletes the edits of an interrupted repair, but it must tell of them."""
+    unlanded = [task["name"] for task in tasks if task["state"] != "landed"]
+    expected = {"refs/heads/main", *(f"refs/heads/pcc/{name}" for name in unlanded)}
+    warnings = [warning for task in tasks for warning in task["warnings"]]
+    for ref in machine.git("for-each-ref", "--format=%(refname)").split():
+        kept = re.fullmatch(r"refs/pcc/runs/(\w+)/kept/unfinished", ref)
+        if kept and any(kept[1] in warning for warning in warnings):
+            timeline.count("refs that keep an unfinished repair, each with a warning")
+        elif ref not in expected and not ref.startswith("refs/remotes/origin/"):
+            yield f"A ref is left: {ref}"
 
 
 def night_was_rough(timeline: Timeline) -> Iterator[str]:
