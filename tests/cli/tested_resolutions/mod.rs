@@ -2,8 +2,11 @@
 
 mod evidence;
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use serde_json::{Value, json};
 
+use crate::support::referee::Referee;
 use crate::support::{Finished, World, assert_has};
 
 const PRICE: &str = "def price(amount):\n    total = amount\n    return total\n";
@@ -89,6 +92,22 @@ fn two_features_in_one_function_land_when_each_has_a_test() {
         world.read("shop.py"),
         "def price(amount, fee=0, rebate=0):\n    total = amount\n    total += fee\n    total -= rebate\n    return total\n"
     );
+}
+
+#[test]
+fn a_flake_does_not_reject_a_resolution() {
+    let world = or_leave_out!(world_with(&[("shop.py", PRICE)]));
+    add_fee(&world, SEES_FEE);
+    add_rebate(&world, SEES_REBATE);
+    land(&world, "fee", RUN_TESTS).exits(0);
+    let has_flaked = AtomicBool::new(false);
+    let referee = Referee::start(&world, move |_| has_flaked.swap(true, Ordering::SeqCst));
+    let check = format!("{} && {RUN_TESTS}", referee.ask("check"));
+
+    let report = land(&world, "rebate", &check).exits(0).json();
+    assert_tested(&report["sessions"][0], &["shop.py"]);
+    assert_has(&world.read("shop.py"), "def price(amount, fee=0, rebate=0)");
+    assert_eq!(report["flaky_checks"], json!([check]));
 }
 
 #[test]

@@ -92,7 +92,7 @@ async fn require_evidence(
     // If the hunks cannot be taken out without upsetting a compiler or a linter, the side's whole file may be.
     for extent in [Extent::Hunks, Extent::WholeFile] {
         let variant = proposal.write_variant(split, extent, remaining_commit, &trials.lines())?;
-        match trials.confirm(&variant.tree).await? {
+        match trials.run(&variant.tree).await? {
             Some(failure) if is_evidence(&failure, variant.lacks_name_in_tests) => return Ok(()),
             Some(_) => {}
             None => {

@@ -25,17 +25,9 @@ impl Trials<'_, '_> {
         self.steps.iter().map(|step| self.checks.line(*step).to_owned()).collect()
     }
 
-    /// Returns the result of the command that fails on a tree, or `None` if the check passes.
+    /// Returns the result of the command that fails on a tree, or `None` if the check passes. A failure is confirmed
+    /// first, so that a flake neither rejects a resolution nor counts as evidence for it.
     pub async fn run(&mut self, tree: &Oid) -> Result<Option<CheckResult>> {
-        let job = self.job_within_limit(tree)?;
-        let runs_before = self.checks.run_count;
-        let failure = self.checks.judge(&job).await;
-        *self.checks_spent += self.checks.run_count - runs_before;
-        Ok(failure?.map(|(_, result)| result))
-    }
-
-    /// Does the same as [`Self::run`], but returns a failure only once it has been confirmed.
-    pub async fn confirm(&mut self, tree: &Oid) -> Result<Option<CheckResult>> {
         let job = self.job_within_limit(tree)?;
         let runs_before = self.checks.run_count;
         let failure = self.checks.judge_and_confirm(&job).await;
