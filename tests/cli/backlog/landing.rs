@@ -249,3 +249,19 @@ fn landings_are_pushed_if_asked() {
         "README.md\na\nb"
     );
 }
+
+#[test]
+fn a_stored_warning_does_not_claim_that_the_target_is_still_diverged() {
+    let world = or_leave_out!(scripted_world());
+    world.shell(
+        &world.repo,
+        "git init -q --bare ../origin.git; git remote add origin ../origin.git
+        git commit -q --allow-empty -m Theirs; git push -q -u origin main; git reset -q HEAD~",
+    );
+    world.commit("mine", "1");
+    work(&world, &[task_file(&world, &["touch a (name: a)"]), "--land"]).exits(0);
+    world.git(&["pull", "-q", "--no-rebase", "--no-edit"]);
+
+    let report = world.pcc(&["task", "report"]).exits(0).says("had diverged at the time");
+    assert!(!report.all().contains("have diverged"));
+}

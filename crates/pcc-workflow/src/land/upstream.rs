@@ -183,7 +183,16 @@ impl Queue<'_> {
                 if self.request.push {
                     return Err(error);
                 }
-                self.report.warn_once(error.with_next_step());
+                // A task's warning is stored, and may be read after the two have been brought together.
+                let warning = if self.request.is_for_backlog && !lacks_history {
+                    format!(
+                        "{branch} and {upstream} had diverged at the time of its landing; `git status` on {branch} \
+                         shows whether they still have"
+                    )
+                } else {
+                    error.with_next_step()
+                };
+                self.report.warn_once(warning);
             }
         }
         Ok(tip)
