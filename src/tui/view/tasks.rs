@@ -65,7 +65,9 @@ fn task_lines(task: &Row, name_width: usize, width: u16) -> Vec<Line<'static>> {
     for warning in &task.warnings {
         lines.extend(hanging(indent(), CAUTION, warning, width));
     }
-    if let Some(command) = task.next_command.as_ref().filter(|_| task.state.needs_the_user()) {
+    if task.state.needs_the_user()
+        && let Some(command) = &task.next_command
+    {
         lines.extend(hanging(indent(), ACCENT, command, width));
     }
     lines

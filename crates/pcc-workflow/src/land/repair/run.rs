@@ -28,10 +28,10 @@ pub async fn run_repair(
             let limit = run.interruption.filter(|interruption| {
                 matches!(interruption, Interruption::RateLimit | Interruption::UsageLimit)
             });
-            let Some(limit) = limit.filter(|_| run.parked_on.is_none() && pauses < MAX_PAUSES)
-            else {
+            let Some(limit) = limit else { return Ok(Some(run)) };
+            if run.parked_on.is_some() || pauses >= MAX_PAUSES {
                 return Ok(Some(run));
-            };
+            }
 
             let until =
                 run.retry_at.unwrap_or_else(|| project.now() + FIRST_PAUSE * 2_u32.pow(pauses));
