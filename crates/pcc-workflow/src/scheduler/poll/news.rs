@@ -46,7 +46,11 @@ pub async fn read(project: &Project, forge: &dyn Forge, task: &Task) -> Result<P
                 return Ok(PullRequestNews::NeedsUser(problem));
             }
             let subject = Subject { project, forge, task, session, pull: &pull, head };
-            Ok(PullRequestNews::Open(subject.read_open(checks).await?))
+            let open = subject.read_open(checks).await?;
+            if open.about_new_comments.is_some() {
+                subject.require_same_head().await?;
+            }
+            Ok(PullRequestNews::Open(open))
         }
     }
 }
@@ -146,6 +150,15 @@ impl Subject<'_> {
             }
             .to_owned(),
         })
+    }
+
+    /// The comments are read after the head, so they may be about a commit that was pushed in between.
+    async fn require_same_head(&self) -> Result<()> {
+        let now = publish::refresh_one(self.project, self.forge, self.session).await?;
+        if now.is_some_and(|(pull, _)| pull.head == self.pull.head) {
+            return Ok(());
+        }
+        Err(Error::environment("someone has just pushed to it").hint("it is asked again"))
     }
 
     fn why_it_is_behind(&self) -> Result<Option<String>> {
