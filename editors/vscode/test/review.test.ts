@@ -180,7 +180,7 @@ scenario("a message is the user's own from any window, or is reported as not del
   it.agent(it.session("login"), 0).fire("UserPromptSubmit");
   const elsewhere = it.clientOf(it.program, it.session("other"));
   assert.match(await elsewhere.send(await sessionNamed(it, "login"), "-use OAuth", false), /with its next tool call/);
-  assert.match(it.pcc(it.main, "inbox", "login"), /from the user.*\n +-use OAuth/);
+  assert.match(it.pcc(it.main, "inbox", "login"), /\(the user\).*\n +-use OAuth/);
   assert.match(await elsewhere.send(await sessionNamed(it, "login"), "Stop", true), /only be interrupted at its own/);
   it.sandbox("docs", "echo a >a.txt");
   await assert.rejects(
