@@ -24,10 +24,11 @@ fn memory_of_all_processes_mb(scheduler: u32) -> f64 {
     let own_command = fs::read(format!("/proc/{scheduler}/cmdline")).unwrap_or_default();
     let mut kilobytes = 0.0;
     for process in fs::read_dir("/proc").unwrap().flatten() {
+        // Until a child of the scheduler has started its own program, it shows the scheduler's memory as its own. The
+        // command is read first, since the child may start that program at any moment.
+        let command = fs::read(process.path().join("cmdline")).unwrap_or_default();
         let program = fs::read_link(process.path().join("exe")).unwrap_or_default();
         let status = fs::read_to_string(process.path().join("status")).unwrap_or_default();
-        let command = fs::read(process.path().join("cmdline")).unwrap_or_default();
-        // Until a child of the scheduler has started its own program, it shows the scheduler's memory as its own.
         let is_starting = command == own_command && process.file_name() != *scheduler.to_string();
         if (program.ends_with("git-pcc") || program.ends_with("kit/guest"))
             && !is_starting

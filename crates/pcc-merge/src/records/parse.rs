@@ -153,15 +153,18 @@ fn end_of_line(text: &[u8], offset: usize) -> usize {
 
 /// Returns the record that a text begins with, and its length.
 fn first_record<'a>(format: &LineFormat, text: &'a [u8]) -> (Record<'a>, usize) {
-    let matched = format.records.iter().find_map(|rule| Some((rule, rule.pattern.captures(text)?)));
-    let Some((rule, captures)) = matched else {
+    let matched = format.records.iter().find_map(|rule| Some((rule, rule.pattern.find(text)?)));
+    let Some((rule, found)) = matched else {
         let len = end_of_line(text, 0);
         let role = if format.is_prose { Role::Item } else { Role::Step };
         return (Record::new(role, &text[..len]), len);
     };
 
-    let len = end_of_line(text, captures.get_match().end().saturating_sub(1));
-    let group = |name: &str| captures.name(name).map(|group| group.as_bytes());
+    let len = end_of_line(text, found.end().saturating_sub(1));
+    // Finding the groups takes far longer than finding the match, and the commonest records have none.
+    let captures = if rule.pattern.captures_len() > 1 { rule.pattern.captures(text) } else { None };
+    let named = |name: &str| captures.as_ref()?.name(name);
+    let group = |name: &str| named(name).map(|group| group.as_bytes());
     let mut record = Record {
         number: group("number"),
         level: group("level").unwrap_or_default(),
@@ -171,7 +174,7 @@ fn first_record<'a>(format: &LineFormat, text: &'a [u8]) -> (Record<'a>, usize) 
         first_is_special: rule.first_is_special,
         ..Record::new(rule.role, &text[..len])
     };
-    if let Some(separator) = captures.name("separator") {
+    if let Some(separator) = named("separator") {
         record.text = [&text[..separator.start()], &text[separator.end()..len]].concat().into();
         record.key = record.text.trim_ascii().to_vec();
         record.separator_distance = Some(len - separator.end());
