@@ -4,10 +4,11 @@ use std::fs;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use crate::repository::{Bench, source};
+use crate::repository::{Bench, source, source_path};
 use crate::table::{Table, ratio, time};
 
 const TICKS_PER_SECOND: f64 = 100.0;
+const FILES: usize = 200;
 
 #[derive(Default)]
 struct Usage {
@@ -40,16 +41,15 @@ fn memory_of_all_processes_mb(scheduler: u32) -> f64 {
     kilobytes * 1024.0 / 1e6
 }
 
-/// Lands so many tasks, each of which runs `first`, adds a file, and adds a line to one changelog.
-fn land_tasks(count: usize, first: &str) -> Usage {
-    let bench = Bench::of_files(200, source);
+/// Lands so many tasks, each of which runs the shell line for its number, and adds a line to one changelog.
+fn land_tasks(count: usize, script: fn(usize) -> String) -> Usage {
+    let bench = Bench::of_files(FILES, source);
     bench.run("git config pcc.agent.script.command sh");
     bench.write("CHANGELOG.md", "# Changelog\n\n- Start\n");
     bench.run("git add CHANGELOG.md");
     bench.run("git commit -qm Changelog");
-    let task = |number| {
-        format!("{first}; touch t{number}; echo - {number} >> CHANGELOG.md (name: t{number})\n")
-    };
+    let task =
+        |number| format!("{}; echo - {number} >> CHANGELOG.md (name: t{number})\n", script(number));
     bench.write("../tasks", (1..=count).map(task).collect::<String>());
 
     let line = "git-pcc work --provider native --agent script --task-file ../tasks --max-concurrent 16 --land --check true";
@@ -75,28 +75,38 @@ fn land_tasks(count: usize, first: &str) -> Usage {
     Usage { seconds: began.elapsed().as_secs_f64(), ..usage }
 }
 
-pub fn work(table: &mut Table) {
-    let [few, many] = [50, 500].map(|count| land_tasks(count, "true"));
-    for (count, usage) in [(50, &few), (500, &many)] {
-        let figure = format!("{}, {:.0} MB", time(usage.seconds), usage.peak_mb);
-        table.add(&format!("`work --land` of {count} tasks"), "", figure);
-    }
-    let growth = |many: f64, few: f64| ratio(many, few);
-    table.add(
-        "the scheduler's processor time for 500",
-        "50",
-        growth(many.own_cpu_seconds, few.own_cpu_seconds),
-    );
-    table.add(
-        "the same with git and the sandboxes",
-        "50",
-        growth(many.all_cpu_seconds, few.all_cpu_seconds),
-    );
+/// The repository keeps its size, so only the number of tasks differs.
+pub fn tasks_that_edit_files(table: &mut Table) {
+    let edit = |number| format!("echo // {number} >> {}", source_path(number % FILES));
+    compare_counts(table, "edit a file", edit);
+}
 
-    let talkative = land_tasks(50, "seq 100000; sleep 5");
+/// The repository grows with the backlog, so each later checkout is larger too.
+pub fn tasks_that_add_files(table: &mut Table) {
+    compare_counts(table, "add a file", |number| format!("touch t{number}"));
+
+    let talkative = land_tasks(50, |number| format!("seq 100000; sleep 5; touch t{number}"));
     table.add(
         "50 tasks that each print 100,000 lines and wait 5 s",
         "",
         format!("{:.0} MB", talkative.peak_mb),
+    );
+}
+
+fn compare_counts(table: &mut Table, kind: &str, script: fn(usize) -> String) {
+    let [few, many] = [50, 500].map(|count| land_tasks(count, script));
+    for (count, usage) in [(50, &few), (500, &many)] {
+        let figure = format!("{}, {:.0} MB", time(usage.seconds), usage.peak_mb);
+        table.add(&format!("`work --land` of {count} tasks that {kind}"), "", figure);
+    }
+    table.add(
+        &format!("the scheduler's processor time for 500 that {kind}"),
+        "50",
+        ratio(many.own_cpu_seconds, few.own_cpu_seconds),
+    );
+    table.add(
+        &format!("all processor time for 500 that {kind}"),
+        "50",
+        ratio(many.all_cpu_seconds, few.all_cpu_seconds),
     );
 }

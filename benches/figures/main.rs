@@ -49,8 +49,9 @@ const AT_EACH_SIZE: [(&str, SizedPart); 10] = [
     ("claims", coordination::claims),
 ];
 
-const ONCE: [(&str, SinglePart); 18] = [
-    ("work", backlog::work),
+const ONCE: [(&str, SinglePart); 19] = [
+    ("work", backlog::tasks_that_edit_files),
+    ("work-growing", backlog::tasks_that_add_files),
     ("land", landing::land_all),
     ("land-more", landing::land_more),
     ("land-slots", landing::land_in_slots),
