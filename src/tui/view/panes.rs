@@ -90,10 +90,11 @@ fn or_placeholder(
 
 fn messages(state: &State, width: u16) -> impl Iterator<Item = Line<'static>> {
     let message_lines = move |Message { to, item }: &Message| {
-        let from = item
-            .from
-            .as_ref()
-            .map_or_else(|| span(DIM, variant_name(item.kind)), |sender| span(BOLD, sender));
+        let from = match &item.from {
+            _ if item.from_user => span(BOLD, "user"),
+            Some(sender) => span(BOLD, sender),
+            None => span(DIM, variant_name(item.kind)),
+        };
         let heading = Line::from(vec![
             span(DIM, format!("{:>3} ", units::format_age(item.at, state.clock.now()))),
             from,
