@@ -97,7 +97,7 @@ export const REVIEW_STEPS: Record<string, (stage: { it: Scratch; window: Workben
     await window.sees(INPUT, /Message to checkout/);
     await window.enter("Coupons expire.");
     await window.sees(TOAST, /Sent to checkout/);
-    assert.match(it.pcc(it.main, "inbox", "checkout"), /from the user.*\n +Coupons expire/);
+    assert.match(it.pcc(it.main, "inbox", "checkout"), /\(the user\).*\n +Coupons expire/);
     await it.startSandbox("job", "true");
     await window.command("git-pcc: Interrupt with Message…");
     await window.pick("job");
