@@ -1,36 +1,44 @@
 //! The fuzz targets by name, for `scripts/fuzz` and for a seeded test. They are no part of the interface.
 
 use pcc_core::config::{CommittedSettings, KEYS, Settings};
-use pcc_core::invariants::{split_fields, windows_encodings};
-use pcc_repo::forge::address::Address;
+use pcc_core::invariants::windows_encodings;
 use pcc_run::templates::Template;
 
 /// A function that checks an invariant for one input, and panics if it does not hold.
 type Target = fn(&[u8]);
 
 /// The targets by name. Each has its seeds in `fuzz/seeds/NAME.txt`.
-const TARGETS: [(&str, Target); 23] = [
+const TARGETS: [(&str, Target); 32] = [
     ("claim-target", pcc_repo::coordination::claims::invariants::target),
     ("config", config),
     ("daytona", pcc_sandbox::remote::invariants::daytona),
     ("e2b", pcc_sandbox::remote::invariants::e2b),
+    ("environment", pcc_run::environment::invariants::check_detection),
     ("events", pcc_agent::invariants::check_agent_output),
     ("frames", pcc_sandbox::invariants::frames),
+    ("git-output", pcc_git::invariants::check_git_output),
     ("globs", pcc_core::invariants::check_globs),
     ("hook", pcc_agent::invariants::check_hook_input),
+    ("hook-script", pcc_repo::hook_trust::check_hook_script),
+    ("inert-text", pcc_repo::forge::invariants::check_inert_text),
+    ("job-log", pcc_workflow::forge::invariants::check_job_log),
+    ("lock-file", pcc_workflow::land::invariants::check_lock_files),
     ("merge", pcc_merge::invariants::check_any_merge),
     ("meter", pcc_agent::invariants::check_metering),
     ("output", pcc_core::invariants::check_program_output),
     ("proxy", pcc_run::invariants::proxy),
+    ("pull-request", pcc_workflow::publish::invariants::check_pull_request_body),
     ("registry-proxy", pcc_run::invariants::registry_proxy),
-    ("remote", remote),
+    ("remote", pcc_repo::forge::invariants::check_address),
     ("resumable-stream", pcc_sandbox::remote::invariants::resumable_stream),
+    ("review", pcc_workflow::review::invariants::check_review_draft),
     ("script", pcc_repo::install::invariants::check_script_edit),
     ("secrets", pcc_core::invariants::check_redaction),
     ("settings", pcc_repo::install::invariants::check_settings_edit),
     ("ssh-agent", pcc_run::invariants::ssh_agent),
     ("tasks", pcc_agent::invariants::check_task_file),
     ("template", template),
+    ("test-edits", pcc_repo::integration::changed_tests::invariants::check_test_edits),
     ("text", pcc_core::invariants::check_text_decoding),
     ("values", pcc_core::invariants::check_value_round_trips),
 ];
@@ -65,17 +73,6 @@ fn template(input: &[u8]) {
     if let Ok(template) = Template::parse(input) {
         assert_eq!(Template::parse(template.to_toml().as_bytes()), Ok(template));
     }
-}
-
-/// The token is chosen by the host's name, so it must go to that very host.
-fn remote(input: &[u8]) {
-    let [remote] = split_fields(input);
-    let Ok(Address { api, host, repository, .. }) = Address::on_github(&remote, None, None) else {
-        return;
-    };
-    let Ok(url) = url::Url::parse(&format!("{api}/repos/{repository}")) else { return };
-    assert!(url.path().ends_with(&format!("/repos/{repository}")), "{url} is not on {host}");
-    assert_eq!(url.username(), "");
 }
 
 #[cfg(test)]

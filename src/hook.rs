@@ -5,6 +5,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
+use std::panic::UnwindSafe;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -30,15 +31,27 @@ const BACKGROUND_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a turn waits for its snapshot, since the agent must not edit before that has read its files. Claude Code
 /// gives the hook 10 seconds.
 const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(8);
+const CLAUDE_HOOK: &str = "claude";
 const TURN_BEGINS_HOOK: &str = "turn-begins";
 const TURN_ENDED_HOOK: &str = "turn-ended";
 
 /// Runs the hook that the first argument names.
 pub fn run(args: &[OsString]) {
-    let Some(name) = args.first().and_then(|name| name.to_str()) else { return };
+    if let Some(name) = args.first().and_then(|name| name.to_str()) {
+        run_and_log_failure(name, || dispatch(name));
+    }
+}
+
+/// Handles the event that Claude Code has written to stdin.
+pub fn claude_hook() {
+    run_and_log_failure(CLAUDE_HOOK, handle_claude_event);
+}
+
+fn run_and_log_failure(name: &str, hook: impl FnOnce() -> Result<()> + UnwindSafe) {
+    logging::print_events_if_asked(false);
     logging::record_failures_as(format!("hook {name}"), Repository::Containing(".".into()));
 
-    match std::panic::catch_unwind(|| dispatch(name)) {
+    match std::panic::catch_unwind(hook) {
         Ok(Ok(())) => {}
         Ok(Err(error)) => tracing::warn!("{}", error.message),
         Err(panic) => {
@@ -51,7 +64,7 @@ pub fn run(args: &[OsString]) {
 
 fn dispatch(name: &str) -> Result<()> {
     match name {
-        "claude" => handle_claude_event(),
+        CLAUDE_HOOK => handle_claude_event(),
         TURN_BEGINS_HOOK => record::snapshot_before_turn(Path::new(".")),
         TURN_ENDED_HOOK => record::record_end_of_turn(Path::new(".")),
         background::REFRESH_NOW_HOOK => background::refresh(&current_git_dir()?),

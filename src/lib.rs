@@ -15,3 +15,4 @@ pub use cli::main;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub use fuzzing::fuzz_target;
+pub use hook::claude_hook;

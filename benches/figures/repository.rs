@@ -12,6 +12,8 @@ use crate::measure::timed;
 /// How many files a repository of the usual size has.
 pub const FILES: usize = 2_000;
 
+const PLUGIN_HOOKS: &str = include_str!("../../hooks/claude/hooks/hooks.json");
+
 #[derive(Clone, Copy, Default)]
 pub struct Size {
     pub files: usize,
@@ -170,10 +172,10 @@ impl Bench {
 
     /// Runs Claude Code's hook for an event, with this process as the agent. Returns its time and its output.
     pub fn hook(&self, is_as_installed: bool, mut event: serde_json::Value) -> (f64, String) {
-        let direct = "git-pcc hook claude";
-        let mut command = self.command(if is_as_installed { "sh -c" } else { direct });
+        let mut command = self.command(if is_as_installed { "sh -c" } else { "git-pcc-hook" });
         if is_as_installed {
-            command.arg(format!("{direct} 2>/dev/null || true"));
+            let plugin: serde_json::Value = serde_json::from_str(PLUGIN_HOOKS).unwrap();
+            command.arg(plugin["hooks"]["PostToolUse"][0]["hooks"][0]["command"].as_str().unwrap());
         }
         event["session_id"] = "bench".into();
         event["cwd"] = self.repo.to_str().into();

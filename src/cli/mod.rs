@@ -87,7 +87,6 @@ pub fn main() -> ExitCode {
         && hook == "hook"
         && rest.first().is_none_or(|name| name != "-h" && name != "--help")
     {
-        logging::print_events_if_asked(false);
         crate::hook::run(rest);
         return Exit::when(true);
     }

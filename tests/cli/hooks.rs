@@ -143,6 +143,40 @@ fn nothing_that_goes_wrong_in_a_hook_blocks_anyone() {
 }
 
 #[test]
+fn the_installed_hook_works_with_either_program_and_is_silent_without_both() {
+    let world = World::new();
+    world.pcc(&["install", "--hooks"]).exits(0);
+    let folder = world.session("job", "");
+    let settings = fs::read(world.repo.join(".claude/settings.local.json")).unwrap();
+    let settings: serde_json::Value = serde_json::from_slice(&settings).unwrap();
+    let command = settings["hooks"]["Stop"][0]["hooks"][0]["command"].as_str().unwrap();
+    let fire = |name: &str| {
+        let event = json!({ "hook_event_name": name, "session_id": "id", "cwd": folder });
+        world.write("../event", event.to_string());
+        let stdin = fs::File::open(world.home.join("event")).unwrap();
+        let hook = Finished::of(world.command("/bin/sh").args(["-c", command]).stdin(stdin));
+        assert_eq!(hook.exits(0).all(), "");
+    };
+    let bin = world.root.join("bin");
+
+    // The snapshot is taken by the `git-pcc` that lies beside `git-pcc-hook`, which need not be on PATH.
+    fs::rename(bin.join("git-pcc"), bin.join("away")).unwrap();
+    fs::write(folder.join("file"), "x").unwrap();
+    fire("UserPromptSubmit");
+    fs::rename(bin.join("away"), bin.join("git-pcc")).unwrap();
+    world.assert_row("job", json!({ "state": "working" }));
+    eventually("the files are saved", || !world.operations().is_empty());
+    assert_eq!(world.snapshot_file("refs/pcc/ops/1/job:file"), "x");
+
+    fs::remove_file(bin.join("git-pcc-hook")).unwrap();
+    fire("SessionEnd");
+    world.assert_row("job", json!({ "state": "ended" }));
+
+    fs::remove_file(bin.join("git-pcc")).unwrap();
+    fire("PostToolUse");
+}
+
+#[test]
 fn git_goes_on_with_the_binary_broken_or_gone_and_stops_only_for_a_refusal() {
     let world = World::new();
     world.pcc(&["install"]).exits(0);

@@ -16,7 +16,10 @@ use crate::{Agent, plan, prompt, question, tasks};
 /// result.
 pub fn check_agent_output(input: &[u8]) {
     let question = question::find(&String::from_utf8_lossy(input));
-    assert!(question.is_none_or(|text| text.chars().count() <= 501 && !text.contains('\n')));
+    let is_one_short_line = |text: String| {
+        text.chars().count() <= question::MAX_QUESTION_CHARS + 1 && !text.contains('\n')
+    };
+    assert!(question.is_none_or(is_one_short_line));
     for agent in [Agent::default(), Agent::Codex, Agent::Gemini] {
         let mut reader = OutputReader::new(agent, "/workspace".as_ref());
         for event in String::from_utf8_lossy(input).lines().flat_map(|line| reader.read_line(line))

@@ -4,7 +4,7 @@ use pcc_core::terminal::excerpt;
 use serde_json::Value;
 
 /// How many characters of a question are kept, with its choices.
-const MAX_QUESTION_CHARS: usize = 2000;
+pub(crate) const MAX_QUESTION_CHARS: usize = 2000;
 
 /// Returns the question that a call of Claude Code's own tool asks, or of git-pcc's. Any other tool asks none.
 pub fn in_tool_call(name: &str, input: &Value) -> Option<String> {

@@ -27,6 +27,7 @@ mod command;
 mod config;
 mod history;
 mod hooks;
+pub mod invariants;
 mod merge;
 mod objects;
 mod odb;

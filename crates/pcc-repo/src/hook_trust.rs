@@ -202,6 +202,13 @@ fn is_plain_script(script: &str) -> bool {
     })
 }
 
+/// Checks that no script passes for a plain one once it begins with a program of the checkout. A fuzz target calls this.
+pub fn check_hook_script(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    assert!(!is_plain_script(&format!("#!/bin/sh\n./program\n{text}")));
+    assert!(!is_plain_script(&format!("#!/bin/sh\necho \"$(./program)\" {text}")));
+}
+
 fn starts_with_words(text: &str, words: &str) -> bool {
     text.strip_prefix(words).is_some_and(|rest| rest.is_empty() || rest.starts_with([' ', '\t']))
 }

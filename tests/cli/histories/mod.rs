@@ -117,7 +117,7 @@ fn play(setup: &Setup, seed: u64, always_prints: bool, tally: &Mutex<Tally>) {
     tally.lock().unwrap().add(seed, history.events, failure.map(|failure| failure.invariant));
 }
 
-fn number_from_env(variable: &str, default: u64) -> u64 {
+pub fn number_from_env(variable: &str, default: u64) -> u64 {
     let Ok(text) = env::var(variable) else { return default };
     text.parse().unwrap_or_else(|_| panic!("{variable} is {text:?}, and must be a whole number"))
 }

@@ -17,14 +17,18 @@ const REFUSALS: &[&str] = &[
     "saves the session as it is and goes back anyway",
 ];
 
+/// The beginning of a shell loop over the repository and the snapshot store.
+const IN_EACH_REPOSITORY: &str =
+    "for dir in .git .git/pcc-snapshots; do [ -e $dir/HEAD ] || continue";
+
 impl Model {
-    fn run_pcc(&self, args: &[&str]) -> Finished {
+    pub fn run_pcc(&self, args: &[&str]) -> Finished {
         let args = args.iter().map(|arg| arg.to_string()).collect();
         self.call(&Call { folder: self.world.repo.clone(), args }, None)
     }
 
     #[track_caller]
-    fn require_success(&self, args: &[&str]) -> Finished {
+    pub fn require_success(&self, args: &[&str]) -> Finished {
         let finished = self.run_pcc(args);
         self.require(finished.code == 0, || format!("{args:?} fails"));
         finished
@@ -38,7 +42,7 @@ impl Model {
     }
 
     #[track_caller]
-    fn require_no_output(&self, what: &str, script: &str) {
+    pub fn require_no_output(&self, what: &str, script: &str) {
         let found = self.output_lines(script);
         self.require(found.is_empty(), || format!("{what}: {found:#?}"));
     }
@@ -58,6 +62,7 @@ impl Model {
         }
         self.require_success(&["status", "--json"]);
         self.check_claims();
+        self.check_tasks();
         self.check_nothing_is_half_done();
         self.check_nothing_is_lost();
 
@@ -89,7 +94,10 @@ impl Model {
     /// Checks that git's objects and the databases are intact, and that no lock, intent or partial
     /// checkout is left.
     fn check_nothing_is_half_done(&self) {
-        self.require_no_output("git fsck", "git fsck --no-dangling --no-progress");
+        self.require_no_output(
+            "git fsck",
+            &format!("{IN_EACH_REPOSITORY}; git --git-dir=$dir fsck --no-dangling --no-progress 2>&1 | grep -v ^notice:; done"),
+        );
         for name in ["state.db", "ledger.db"] {
             let file = self.world.repo.join(".git/pcc").join(name);
             if file.exists() {
@@ -114,16 +122,14 @@ impl Model {
 
     /// Checks that every commit is reachable, and that every line is in a reachable blob or a file.
     fn check_nothing_is_lost(&self) {
-        let in_each_repository =
-            "for dir in .git .git/pcc-snapshots; do [ -e $dir/HEAD ] || continue";
         let reachable = self.output_lines(&format!(
-            "{in_each_repository}; git --git-dir=$dir rev-list --all; done"
+            "{IN_EACH_REPOSITORY}; git --git-dir=$dir rev-list --all; done"
         ));
         let lost: Vec<_> = self.commits.lock().unwrap().difference(&reachable).cloned().collect();
         self.require(lost.is_empty(), || format!("LOST commits {lost:?}"));
 
         let found = self.output_lines(&format!(
-            "{{ {in_each_repository}; git --git-dir=$dir rev-list --all --objects --no-object-names --filter=object:type=blob --filter-provided-objects |
+            "{{ {IN_EACH_REPOSITORY}; git --git-dir=$dir rev-list --all --objects --no-object-names --filter=object:type=blob --filter-provided-objects |
                 git --git-dir=$dir cat-file --batch; done; grep -rh --exclude-dir=.git . ~/repo ~/repo.pcc; }} | grep -aoE '{LINE_PREFIX}[0-9]{{5}}'"
         ));
         let lost: Vec<_> = self.lines.lock().unwrap().difference(&found).cloned().collect();
@@ -133,6 +139,7 @@ impl Model {
     /// Checks that every session can still be removed, and that new work still lands.
     pub fn check_still_usable(&self) {
         self.commit(&self.world.repo);
+        self.check_backlog_ends();
         for name in SESSIONS {
             if self.world.names().iter().any(|session| session == name) {
                 self.require_success(&["remove", "--force", name]);

@@ -1,20 +1,27 @@
 //! Tests that no work is lost when git-pcc is killed. Several workers do random work in one
-//! repository, and their commands are killed at random moments. After each round, the repository is
-//! compared with a model of what must survive.
+//! repository while an editor saves files, and their commands are killed at random moments. After
+//! each round, the repository is compared with a model of what must survive.
 //!
-//! `PCC_FAULTS=long` makes over a thousand kills, and `PCC_SEED` picks the first seed. A seed fixes
-//! each worker's choices, but not how the workers interleave.
+//! `PCC_KILLS` says how many kills to make, and `PCC_SEED` picks the first seed. A seed fixes each
+//! worker's choices, but not how the workers interleave.
 
 mod checks;
+mod editor;
 mod exact_moments;
 mod kill;
 mod model;
 mod steps;
+mod tasks;
 
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use fastrand::Rng;
 use model::Model;
+use steps::Call;
 
-use crate::faults::is_long;
-use crate::support::World;
+use crate::backlog::scripted_world;
+use crate::histories::number_from_env;
 
 const WORKERS: u64 = 3;
 /// How many rounds one repository is used for. Each check reads all that has been stored, so checks
@@ -23,23 +30,17 @@ const ROUNDS: u64 = 20;
 
 #[test]
 fn random_work_survives_random_kills() {
-    let wanted_kills = if is_long() { 1_000 } else { 40 };
-    let mut seed = std::env::var("PCC_SEED").map_or(1, |text| text.parse().unwrap());
-    let mut kills_by_command = std::collections::BTreeMap::<String, usize>::new();
-    while kills_by_command.values().sum::<usize>() < wanted_kills {
-        let model = Model::new(or_leave_out!(World::on("native")), seed);
+    let wanted_kills = number_from_env("PCC_KILLS", 40);
+    let mut seed = number_from_env("PCC_SEED", 1);
+    let mut kills_by_command = BTreeMap::<String, u64>::new();
+    while kills_by_command.values().sum::<u64>() < wanted_kills {
+        let world = or_leave_out!(scripted_world());
+        if let Some(program) = std::env::var_os("PCC_PROGRAM") {
+            world.use_program(&std::fs::canonicalize(program).unwrap());
+        }
+        let model = Model::new(world, seed);
         for round in 0..ROUNDS {
-            let killed = std::thread::scope(|scope| {
-                let spawn_worker = |worker| {
-                    let model = &model;
-                    let worker_seed = (seed * ROUNDS + round) * WORKERS + worker;
-                    scope.spawn(move || {
-                        model.work_until_killed(fastrand::Rng::with_seed(worker_seed))
-                    })
-                };
-                let workers: Vec<_> = (0..WORKERS).map(spawn_worker).collect();
-                workers.into_iter().filter_map(|worker| worker.join().unwrap()).collect::<Vec<_>>()
-            });
+            let killed = run_round(&model, seed * ROUNDS + round);
             model.check(&killed);
             for call in &killed {
                 *kills_by_command.entry(call.verb().to_owned()).or_default() += 1;
@@ -48,8 +49,25 @@ fn random_work_survives_random_kills() {
         model.check_still_usable();
         println!(
             "after seed {seed}: {} kills, {kills_by_command:?}",
-            kills_by_command.values().sum::<usize>()
+            kills_by_command.values().sum::<u64>()
         );
         seed += 1;
     }
+}
+
+/// Has each worker go on until one of its commands is killed, and returns those commands.
+fn run_round(model: &Model, seed: u64) -> Vec<Call> {
+    let is_over = AtomicBool::new(false);
+    let mut rng = Rng::with_seed(seed);
+    std::thread::scope(|scope| {
+        let mut workers = Vec::new();
+        for _ in 0..WORKERS {
+            let own_rng = rng.fork();
+            workers.push(scope.spawn(move || model.work_until_killed(own_rng)));
+        }
+        scope.spawn(|| model.save_files_until(&is_over, rng));
+        let results: Vec<_> = workers.into_iter().map(|worker| worker.join()).collect();
+        is_over.store(true, Ordering::Relaxed);
+        results.into_iter().filter_map(|result| result.unwrap()).collect()
+    })
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, RwLock};
 use std::time::Duration;
 
+use super::editor::diary_of;
 use crate::support::{World, ignore_failure};
 
 /// The names of the sessions that workers use. The first two exist from the start.
@@ -24,10 +25,12 @@ pub struct Model {
     pub lines: Mutex<BTreeSet<String>>,
     /// The ids of the commits that workers have made.
     pub commits: Mutex<BTreeSet<String>>,
+    /// The names of the tasks that are known to have been stored.
+    pub tasks: Mutex<Vec<String>>,
     /// How long each command took when it last succeeded, so that kills fall within its run time on
     /// any machine.
     pub durations: Mutex<HashMap<String, Duration>>,
-    /// Each git-pcc command holds this for reading, and an edit of a tracked file holds it for
+    /// Each git-pcc command holds this for reading, and an edit of a shared note holds it for
     /// writing, since git itself can overwrite an edit that comes between checking a file and
     /// writing it. An edit can still come before any command has recovered from a kill.
     pub command_lock: RwLock<()>,
@@ -40,6 +43,9 @@ impl Model {
         for number in 0..NOTE_FILES {
             world.write(format!("notes/{number}"), "a first line\n".repeat(number * 500 + 1));
         }
+        for name in SESSIONS.into_iter().chain(["main"]) {
+            world.write(diary_of(name), "a first line\n");
+        }
         world.shell(&world.repo, "git config gc.auto 0; git add -A; git commit -qm Begin");
         for name in &SESSIONS[..2] {
             world.session(name, "true");
@@ -50,6 +56,7 @@ impl Model {
             next_line_number: AtomicUsize::new(0),
             lines: Mutex::default(),
             commits: Mutex::default(),
+            tasks: Mutex::default(),
             durations: Mutex::default(),
             command_lock: RwLock::default(),
             history: Mutex::default(),

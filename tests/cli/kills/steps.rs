@@ -2,14 +2,15 @@
 //! that may be killed.
 
 use std::fs::{self, File};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use fastrand::Rng;
 
+use super::editor::append;
 use super::kill::{self, Kill, KillScope};
 use super::model::{LINE_PREFIX, Model, NOTE_FILES, SESSIONS};
+use super::tasks::CHECK_FLAG;
 use crate::support::{Finished, eventually};
 
 /// How many steps a worker takes in one round, unless a command is killed earlier.
@@ -69,7 +70,7 @@ impl Model {
         let folder = if in_session { &session } else { main };
         let mut working_dir = main;
         let script;
-        let args = match rng.u8(..24) {
+        let args = match rng.u8(..33) {
             _ if !session.exists() && rng.u8(..3) > 0 => vec!["new", name],
             0..3 => {
                 self.edit(folder, &note);
@@ -96,11 +97,14 @@ impl Model {
             }
             15..17 => vec!["rebase", name],
             17 => vec!["land", name],
-            18 => vec!["land", "--all", "--check=true", ["--batch=2", "--batch=4"][rng.usize(..2)]],
+            18 | 24 | 25 => {
+                vec!["land", "--all", CHECK_FLAG, ["--batch=2", "--batch=4"][rng.usize(..2)]]
+            }
             19 => vec!["land", name, ["--squash", "--merge"][rng.usize(..2)]],
             20 => [vec!["remove", "--force", name], vec!["remove", name]][rng.usize(..2)].clone(),
             21 => vec!["cleanup"],
-            _ => vec!["undo"],
+            22 | 23 => vec!["undo"],
+            _ => return Some(Call { folder: main.clone(), args: self.backlog_command(rng) }),
         };
         Some(Call {
             folder: working_dir.clone(),
@@ -126,6 +130,7 @@ impl Model {
         ));
         if code == 0 {
             self.durations.lock().unwrap().insert(call.verb().to_owned(), began.elapsed());
+            self.note_stored_task(&call.args);
         }
         // A run prints its line once it has written it.
         let written = finished
@@ -139,7 +144,7 @@ impl Model {
 
     /// Writes a line with `write`, and records it if it has reached the file. Like an editor's
     /// save, this may fail, which gives `None`.
-    fn save(
+    pub fn save(
         &self,
         file: &Path,
         line: String,
@@ -161,7 +166,7 @@ impl Model {
         self.save(&file, line, |text| fs::write(&file, text).ok())
     }
 
-    /// Appends a line to a tracked file, at a moment when no command and no git is writing.
+    /// Appends a line to a note, which all sessions edit, at a moment when no command and no git is writing.
     fn edit(&self, folder: &Path, path: &str) -> Option<()> {
         let _exclusive = self.command_lock.write().unwrap();
         let is_unlocked = |marker: fs::DirEntry| {
@@ -172,9 +177,7 @@ impl Model {
             markers.into_iter().flatten().flatten().all(is_unlocked)
         });
         let file = folder.join(path);
-        self.save(&file, self.new_line(), |text| {
-            File::options().append(true).open(&file).ok()?.write_all(text.as_bytes()).ok()
-        })
+        self.save(&file, self.new_line(), |text| append(&file, text))
     }
 
     /// Commits everything with plain git, which is never killed, and returns `None` if that fails.

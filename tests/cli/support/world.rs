@@ -121,6 +121,7 @@ impl World {
         fs::create_dir(&bin).unwrap();
 
         symlink(env!("CARGO_BIN_EXE_git-pcc"), bin.join("git-pcc")).unwrap();
+        symlink(env!("CARGO_BIN_EXE_git-pcc-hook"), bin.join("git-pcc-hook")).unwrap();
         for program in
             ["git", "bwrap", "docker", "sed", "uname", "basename", "grep", "tr", "wc", "expr"]
         {
@@ -200,6 +201,7 @@ impl World {
         let link = self.root.join("bin/git-pcc");
         fs::remove_file(&link).unwrap();
         symlink(program, link).unwrap();
+        fs::remove_file(self.root.join("bin/git-pcc-hook")).unwrap();
     }
 
     /// Puts the pinned Claude Code on PATH.

@@ -28,9 +28,10 @@ pub fn env_var(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-/// Returns the path of git-pcc's own executable.
+/// Returns the path of the `git-pcc` executable. In `git-pcc-hook`, that is the one beside it.
 pub fn this_program() -> Result<PathBuf> {
-    env::current_exe().context("cannot find git-pcc's own program")
+    let running = env::current_exe().context("cannot find git-pcc's own program")?;
+    Ok(if running.ends_with("git-pcc-hook") { running.with_file_name("git-pcc") } else { running })
 }
 
 /// Lets this process open as many files as it may. The usual soft limit of 256 on macOS, or 1,024 on Linux, is too low

@@ -97,7 +97,7 @@ impl Repo {
 }
 
 /// Reads a commit that is in UTF-8, and whose last paragraph is either only simple trailers or has none.
-fn parse_plain_commit(data: &[u8], hash: gix_hash::Kind) -> Option<CommitText> {
+pub(crate) fn parse_plain_commit(data: &[u8], hash: gix_hash::Kind) -> Option<CommitText> {
     let commit = CommitRef::from_bytes(data, hash).ok()?;
     let author = Signature::parse(commit.author)?;
     let message = str::from_utf8(commit.message).ok()?.trim_end_matches('\n');

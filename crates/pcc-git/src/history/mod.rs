@@ -11,6 +11,7 @@ mod sandbox_history;
 mod walk;
 
 pub use authored::{AuthoredCommit, RangeFilter};
+pub(crate) use commit_text::parse_plain_commit;
 pub use create::GIT_PCC_ADDRESS;
 pub use graph::ReachabilityGraph;
 pub use walk::CommitInfo;

@@ -14,6 +14,8 @@ use crate::repo::Repo;
 const MAX_OBJECTS: u32 = 500_000;
 /// A pack with fewer objects is unpacked, as git itself does, so that small imports do not pile up packs.
 const UNPACK_LIMIT: u32 = 100;
+/// A larger pack is kept whole however few objects it has, since unpacking compresses each of them again.
+const MAX_UNPACKED_BYTES: u64 = 4 << 20;
 
 /// What a sandbox says that its pack holds.
 #[derive(Clone, Default)]
@@ -52,7 +54,8 @@ impl Repo {
         quarantine.check_connectivity(incoming)?;
 
         // Unpacking into a view would leave out the objects that the repository has, and may yet prune.
-        if count < UNPACK_LIMIT && !self.is_view() {
+        let size = fs::metadata(pack).on_path("read", pack)?.len();
+        if count < UNPACK_LIMIT && size <= MAX_UNPACKED_BYTES && !self.is_view() {
             let checked_pack = open(&quarantine.dir.join(format!("pack/{name}.pack")))?;
             return self.git(&with_fsync(&["unpack-objects", "-q"])).stdin(checked_pack).run();
         }

@@ -26,7 +26,7 @@ impl LfsId {
         }
     }
 
-    fn in_pointer(content: &[u8]) -> Option<Self> {
+    pub(crate) fn in_pointer(content: &[u8]) -> Option<Self> {
         Self::parse(hash_in_pointer(content)?)
     }
 

@@ -10,5 +10,6 @@ mod update;
 
 pub use branches::Branches;
 pub use read::{REF_FORMAT, parse_refs};
+pub(crate) use reflog::parse_reflog;
 pub use reflog::{ReflogEntry, ReflogSummary};
 pub use remote::PushOutcome;

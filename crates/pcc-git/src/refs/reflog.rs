@@ -172,7 +172,7 @@ impl Repo {
 }
 
 /// Reads the lines of a reflog, oldest first. A line's second word is the new value, and its reason follows a tab.
-fn parse_reflog<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<ReflogEntry> {
+pub(crate) fn parse_reflog<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<ReflogEntry> {
     let mut entries: Vec<ReflogEntry> = Vec::new();
     for line in lines {
         let Some(Ok(to)) = line.split(' ').nth(1).map(Oid::parse) else { continue };

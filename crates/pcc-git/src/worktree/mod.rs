@@ -10,6 +10,7 @@ mod lifecycle;
 mod list;
 mod patterns;
 mod pinned_commands;
+mod racy;
 mod repair;
 mod staged;
 mod stat_check;

@@ -127,6 +127,20 @@ impl IndexFile {
         true
     }
 
+    /// Lists the files whose entries are from this second or a later one, and that are not certainly unchanged.
+    pub fn doubtful_files_written_since(&self, root: &Path, second: u64) -> Vec<PathBuf> {
+        let mut doubtful = Vec::new();
+        for entry in self.file.entries() {
+            let path = path_from_bytes(entry.path(&self.file));
+            if u64::from(entry.stat.mtime.secs) >= second
+                && self.compare(entry, lstat(root.join(&path)).ok()) != FileState::Unchanged
+            {
+                doubtful.push(path);
+            }
+        }
+        doubtful
+    }
+
     /// Whether the index has the old side of a change, and the file is certainly as the index has it.
     pub fn has_old_side(&self, root: &Path, change: &Change) -> bool {
         let path = change.path.as_os_str().as_bytes().as_bstr();

@@ -3,4 +3,5 @@
 
 pub mod address;
 pub mod inert_text;
+pub mod invariants;
 pub mod token;

@@ -18,7 +18,9 @@ use crate::transaction::Transaction;
 const MANIFEST: &str = include_str!("../../hooks/claude/.claude-plugin/plugin.json");
 const HOOKS: &str = include_str!("../../hooks/claude/hooks/hooks.json");
 const SERVERS: &str = include_str!("../../hooks/claude/.mcp.json");
-const HOOK_COMMAND: &str = "git-pcc hook claude";
+/// The two commands that handle an event. A hook tries the quicker one first, and uses the other where only the
+/// `git-pcc` program has been put on PATH.
+const HOOK_COMMANDS: [&str; 2] = ["git-pcc-hook", "git-pcc hook claude"];
 const SERVER_NAME: &str = "pcc";
 /// A project's private settings. Claude Code applies the main checkout's copy in every linked worktree.
 const LOCAL_SETTINGS: &str = ".claude/settings.local.json";
@@ -38,7 +40,8 @@ fn settings_file(project: Option<&Project>) -> Result<PathBuf> {
 /// Whether our hooks are in the project's settings or in the user's.
 pub fn has_agent_hooks(project: &Project) -> bool {
     let has_our_command = |file: PathBuf| {
-        read_bounded(&file).is_ok_and(|text| find(&text, HOOK_COMMAND.as_bytes()).is_some())
+        let text = read_bounded(&file).unwrap_or_default();
+        HOOK_COMMANDS.iter().any(|command| find(&text, command.as_bytes()).is_some())
     };
     settings_file(Some(project)).is_ok_and(has_our_command)
         || settings_file(None).is_ok_and(has_our_command)
@@ -67,7 +70,8 @@ fn hooks_in(group: &CstNode) -> Vec<CstNode> {
 
 fn is_our_hook(hook: &CstNode) -> bool {
     let Some(hook) = hook.to_serde_value() else { return false };
-    hook["command"].as_str().is_some_and(|command| command.starts_with(HOOK_COMMAND))
+    let command = hook["command"].as_str().unwrap_or_default();
+    HOOK_COMMANDS.iter().any(|ours| command.starts_with(ours))
 }
 
 fn has_our_hook(group: &CstNode) -> bool {

@@ -18,7 +18,8 @@ fn parse_settings(bytes: &[u8]) -> Map<String, Value> {
 fn has_our_stop_hook(settings: &[u8]) -> bool {
     let hooks = parse_settings(settings).remove("hooks").unwrap_or_default();
     let is_ours = |hook: &Value| {
-        hook["command"].as_str().is_some_and(|command| command.starts_with("git-pcc hook claude"))
+        let command = hook["command"].as_str().unwrap_or_default();
+        command.starts_with("git-pcc-hook") || command.starts_with("git-pcc hook claude")
     };
     let groups = hooks["Stop"].as_array().into_iter().flatten();
     groups.filter_map(|group| group["hooks"].as_array()).flatten().any(is_ours)

@@ -12,9 +12,11 @@ use serde_json::Value;
 /// A larger file is not parsed. Lock files may be larger, and are only searched.
 const MAX_PARSED_BYTES: usize = 1 << 20;
 
+/// Reads one file's content.
+type Reader<'a> = Box<dyn Fn() -> Option<Vec<u8>> + 'a>;
+
 pub struct Files<'a> {
-    repo: &'a Repo,
-    blobs: BTreeMap<String, Oid>,
+    readers: BTreeMap<String, Reader<'a>>,
     texts: RefCell<HashMap<String, Rc<str>>>,
 }
 
@@ -47,27 +49,39 @@ pub fn parse_json(text: &str) -> Result<Value, String> {
 
 impl<'a> Files<'a> {
     pub fn of(repo: &'a Repo, commit: &Oid) -> Result<Self> {
-        let entries = repo.tree_entries(commit, |entry| entry.is_file())?.into_iter();
-        let blobs = entries
-            .filter_map(|entry| Some((entry.path.into_os_string().into_string().ok()?, entry.id)));
-        Ok(Self { repo, blobs: blobs.collect(), texts: RefCell::default() })
+        let mut readers = BTreeMap::<String, Reader>::new();
+        for entry in repo.tree_entries(commit, |entry| entry.is_file())? {
+            if let Ok(path) = entry.path.into_os_string().into_string() {
+                readers.insert(path, Box::new(move || repo.read_blobs([&entry.id]).ok()?.pop()));
+            }
+        }
+        Ok(Self { readers, texts: RefCell::default() })
+    }
+
+    /// Takes paths with their contents, which are in no commit.
+    pub fn with_contents(files: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        let mut readers = BTreeMap::<String, Reader>::new();
+        for (path, content) in files {
+            readers.insert(path.to_owned(), Box::new(move || Some(content.into())));
+        }
+        Self { readers, texts: RefCell::default() }
     }
 
     pub fn has(&self, path: &str) -> bool {
-        self.blobs.contains_key(path)
+        self.readers.contains_key(path)
     }
 
     /// Lists the files below a folder, by their paths from there.
     pub fn below(&self, folder: &str) -> impl Iterator<Item = &str> {
         let prefix = if folder.is_empty() { String::new() } else { format!("{folder}/") };
-        self.blobs.range(prefix.clone()..).map_while(move |(path, _)| path.strip_prefix(&prefix))
+        self.readers.range(prefix.clone()..).map_while(move |(path, _)| path.strip_prefix(&prefix))
     }
 
     pub fn text(&self, path: &str) -> Option<Rc<str>> {
         if let Some(text) = self.texts.borrow().get(path) {
             return Some(text.clone());
         }
-        let bytes = self.repo.read_blobs([self.blobs.get(path)?]).ok()?.pop()?;
+        let bytes = self.readers.get(path)?()?;
         let text: Rc<str> = decode::text(&bytes)?.into();
         self.texts.borrow_mut().insert(path.to_owned(), text.clone());
         Some(text)

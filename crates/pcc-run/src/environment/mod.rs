@@ -9,6 +9,7 @@ mod detection;
 mod devcontainer;
 mod ecosystem;
 mod files;
+pub mod invariants;
 mod table;
 mod values;
 mod versions;

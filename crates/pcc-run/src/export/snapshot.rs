@@ -8,7 +8,7 @@ use pcc_git::status::{self, Status};
 use pcc_git::{is_listed_as_folder, path_from_bytes, path_list, records};
 
 use crate::provision::setup::added_among_setup_files;
-use crate::run::SandboxGit;
+use crate::run::{SandboxGit, trust_index_times};
 
 const MAX_NESTING: usize = 16;
 /// How many paths `git add` is given, since it compares each of them with each file.
@@ -116,6 +116,8 @@ impl Snapshotter<'_> {
         let git = git.clone().with_env("GIT_INDEX_FILE", &self.index);
         let mut refused = stage_everything(&git, special, status, head).await?;
         refused.extend(add_each(&git, hidden).await?);
+        // A tree depends on no file, and yet git would read the newest ones again as it rewrites the copy.
+        trust_index_times(git.channel, &self.index).await;
         Ok((git.id(&["write-tree"]).await?, refused))
     }
 

@@ -222,8 +222,11 @@ fn advance_branch(
     }
     let in_context = |error: Error| error.during("its worktree cannot be updated");
     let hint = "commit or move your own files there before you merge";
-    repo.check_worktree_update(worktree, start, tip, changes)
-        .map_err(|error| in_context(error).hint(hint))?;
+    repo.limit_rereading(worktree).or_trace("git will read the newest files again");
+    if !repo.is_clean_at(worktree, changes) {
+        repo.check_worktree_update(worktree, start, tip, changes)
+            .map_err(|error| in_context(error).hint(hint))?;
+    }
     let moved = BranchMove { branch: branch.clone(), from: start.clone(), to: tip.clone() };
     let update = BranchUpdate::new(&worktree_id(project, manifest)?, moved.clone());
     if let Some(new_base) = new_base {

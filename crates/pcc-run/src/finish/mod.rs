@@ -152,10 +152,13 @@ impl Run {
     async fn export_from(&self, sandbox: &LiveSandbox, events: &EventSink) -> Result<ImportedWork> {
         let channel = &sandbox.channel;
         let export_work = async {
-            if sandbox.fingerprint.is_some()
-                && self.fingerprint(channel).await == sandbox.fingerprint
+            if let Some(start) = &sandbox.fingerprint
+                && let Some(end) = self.fingerprint(channel).await
             {
-                return Ok(ImportedWork::at_tip(self.manifest.report.start_commit.clone()));
+                if end.is_same_as(start) {
+                    return Ok(ImportedWork::at_tip(self.manifest.report.start_commit.clone()));
+                }
+                self.limit_rereading(channel, start, &end).await;
             }
             self.export_work(channel).await
         };

@@ -22,7 +22,7 @@ use pcc_sandbox::{Layout, Provider, RepoScope, Spec};
 use crate::events::EventSink;
 
 pub use cost_meter::{SandboxCostMeter, time_since};
-pub use fingerprint::Fingerprint;
+pub use fingerprint::{Fingerprint, trust_index_times};
 pub use sandbox_repo::{SandboxGit, SandboxRepo, SharedObjects, git_failure};
 
 /// One run and its sandbox, as its supervisor or any other process sees it.

@@ -5,6 +5,7 @@
 mod client;
 mod github;
 mod gitlab;
+pub mod invariants;
 mod log_tail;
 mod remote;
 mod ssh;

@@ -36,6 +36,7 @@ mod search;
 mod session_state;
 mod upstream;
 
+pub use ladder::lock_files::invariants;
 pub use pcc_repo::integration::rebase::resolutions::{ResolvedFile, Tier};
 pub use report::{
     Item, Method, Outcome, PlannedRepair, Progress, RedTarget, Report, Request, Synced,

@@ -4,6 +4,7 @@
 //! runtime's.
 
 mod contents;
+pub mod invariants;
 mod plan;
 mod refresh;
 mod text;

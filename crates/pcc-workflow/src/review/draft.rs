@@ -23,9 +23,9 @@ const HELP: [&str; 4] = [
 ];
 
 /// One line that the file begins with, and what a comment below it is about.
-struct QuotedLine {
-    text: String,
-    place: Option<Place>,
+pub(super) struct QuotedLine {
+    pub text: String,
+    pub place: Option<Place>,
 }
 
 pub struct Draft {
@@ -64,7 +64,7 @@ impl Draft {
     }
 }
 
-fn quote(name: &str, diff: &str) -> Vec<QuotedLine> {
+pub(super) fn quote(name: &str, diff: &str) -> Vec<QuotedLine> {
     let general = |text: &str| QuotedLine { text: format!("> {text}"), place: None };
     let mut quoted = vec![general(&format!("This is the work of {}.", escape_line(name)))];
     quoted.extend(HELP.map(general));
@@ -87,7 +87,7 @@ fn quote(name: &str, diff: &str) -> Vec<QuotedLine> {
 
 /// Any line that is not one of the quoted ones is the user's, even if it begins with `>`. Quoted lines may have been
 /// deleted, and an editor may have changed their white space.
-fn parse(text: &str, quoted: &[QuotedLine]) -> Vec<Comment> {
+pub(super) fn parse(text: &str, quoted: &[QuotedLine]) -> Vec<Comment> {
     let mut comments = Vec::new();
     let mut current = Comment { place: None, text: String::new() };
     let mut rest = quoted;

@@ -5,6 +5,7 @@
 
 mod comments;
 pub mod draft;
+pub mod invariants;
 pub mod reviewer;
 
 use pcc_core::Oid;

@@ -1,6 +1,7 @@
 //! Finds the existing tests that a session's work deleted or changed, and can make a copy of its commit with the
 //! earlier version of those tests. It writes git objects, and changes nothing else.
 
+pub mod invariants;
 mod paths;
 mod scripts;
 mod text;

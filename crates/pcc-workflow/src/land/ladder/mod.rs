@@ -4,7 +4,7 @@
 //! A resolution is kept for the three versions of its file. The session then goes through the queue again, where the
 //! merge uses that resolution and the result is checked like any other.
 
-mod lock_files;
+pub(super) mod lock_files;
 mod tested;
 mod trials;
 

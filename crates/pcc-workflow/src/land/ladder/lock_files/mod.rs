@@ -7,6 +7,7 @@
 
 mod conflict;
 mod formats;
+pub mod invariants;
 mod outline;
 mod regeneration;
 mod syntax;
@@ -33,7 +34,11 @@ pub fn is_lock_file(path: &Path) -> bool {
 }
 
 /// Resolves all of these lock files in the merged tree, or fails with the reason why one stays a conflict.
-pub async fn regenerate(context: &Context<'_>, tree: &Oid, files: &[Unmerged]) -> Result<Settled> {
+pub(super) async fn regenerate(
+    context: &Context<'_>,
+    tree: &Oid,
+    files: &[Unmerged],
+) -> Result<Settled> {
     let repo = &context.project.repo;
     // A tool may read the other lock files, as Go does in a workspace, so none of them may have conflict markers.
     let our_entries: Vec<_> = files.iter().filter_map(|file| file.stages[1].clone()).collect();
