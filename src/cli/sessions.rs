@@ -42,6 +42,7 @@ pub fn path(dir: &Path, args: &Named, out: Output) -> Result<ExitCode> {
     let sessions = Sessions::load(&project)?;
     let session = sessions.find(&project, args.name.as_deref())?;
     session.require_folder(&project)?;
+    session.check_out_files(&project)?;
     let path = &session.checkout.path;
     if out.json {
         output::print_json(&json!({ "name": session.name, "worktree": lossy_path(path) }), true)

@@ -222,3 +222,22 @@ fn a_program_or_a_repository_that_the_sandbox_planted_is_not_used() {
     .exits(0);
     assert!(!ran.exists() && world.worktree("job").join("more").exists());
 }
+
+#[test]
+fn an_edit_of_the_same_size_in_the_second_of_the_checkout_comes_back() {
+    let world = or_leave_out!(World::on("native"));
+    // Most of these runs make their edit before the second is over, where git's times cannot show it.
+    for number in 0..5 {
+        world.sh(&[], &format!("echo edit{number} > README.md; touch new{number}")).exits(0);
+        assert_eq!(world.git(&["show", "pcc/job:README.md"]), format!("edit{number}"));
+    }
+}
+
+#[test]
+fn a_large_file_comes_back_whole_in_a_pack() {
+    let world = or_leave_out!(World::on("native"));
+    let run = world.sh(&[], "head -c 5000000 /dev/urandom > large; git hash-object large").exits(0);
+    assert_eq!(world.shell(&world.worktree("job"), "git hash-object large"), run.stdout.trim());
+    assert_has(&world.git(&["count-objects", "-v"]), "packs: 1");
+    world.git(&["fsck", "--no-dangling"]);
+}

@@ -30,6 +30,30 @@ fn adding_starts_nothing_and_the_tasks_outlive_the_state_folder() {
 }
 
 #[test]
+fn a_running_task_has_no_second_checkout_until_its_path_is_asked_for() {
+    let world = or_leave_out!(scripted_world());
+    let waits = "echo paused; until [ -e /tmp/go ]; do sleep 0.05; done; echo new > $PCC_TASK";
+    let file = task_file(&world, &["seen", "unseen"].map(|name| format!("{waits} (name: {name})")));
+    let scheduler = world.spawn(&["work", file, "--max-concurrent=2"]);
+    for name in ["seen", "unseen"] {
+        world.wait_for_log(name, "paused\n");
+        assert!(!world.worktree(name).join("README.md").exists());
+        world.assert_row(name, json!({ "dirty": false }));
+    }
+
+    world.pcc(&["path", "seen"]).exits(0);
+    assert_eq!(world.shell(&world.worktree("seen"), "ls; git status --short"), "README.md");
+    for name in ["seen", "unseen"] {
+        world.pcc(&["sandbox", "shell", name, "--", "touch", "/tmp/go"]);
+    }
+    world.wait(scheduler).exits(0);
+    for name in ["seen", "unseen"] {
+        let script = format!("cat README.md {name}; git status --short");
+        assert_eq!(world.shell(&world.worktree(name), &script), "hello\nnew");
+    }
+}
+
+#[test]
 fn a_file_that_is_given_again_adds_only_what_is_new() {
     let world = or_leave_out!(scripted_world());
     let file = task_file(&world, &["echo 1 >> log", "echo 1 >> log (after: 1)"]);

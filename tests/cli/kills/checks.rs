@@ -14,6 +14,7 @@ const REFUSALS: &[&str] = &[
     "its folder is gone",
     " exists, in ",
     "there is no session",
+    " has landed",
     "saves the session as it is and goes back anyway",
 ];
 
@@ -108,7 +109,7 @@ impl Model {
         }
         self.require_no_output(
             "left behind",
-            "find .git -path .git/pcc -prune -o -name '*.lock' -print
+            "find .git \\( -path .git/pcc -o -path .git/pcc-backlog \\) -prune -o -name '*.lock' -print
             ls .git/pcc/underway 2>/dev/null; ls -d ../repo.pcc/.pcc-* 2>/dev/null",
         );
         // Workers never delete a file, so a missing one means that a checkout stopped halfway.

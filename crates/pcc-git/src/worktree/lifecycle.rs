@@ -56,8 +56,14 @@ impl Repo {
 
     /// Checks out the files of a worktree that has none yet. Does nothing otherwise.
     pub fn populate(&self, worktree: &Path) -> Result<()> {
-        let has_index = linked_git_dir(worktree).is_some_and(|dir| dir.join("index").exists());
-        if has_index || !self.owns_worktree(worktree) {
+        if !self.owns_worktree(worktree) {
+            return Ok(());
+        }
+        // Without this lock, a second caller would take the first one's files for someone's edits.
+        let git_dir = self.git_dir_of(worktree)?;
+        let lock = fs::File::open(&git_dir).on_path("open", &git_dir)?;
+        lock.lock().on_path("lock", &git_dir)?;
+        if git_dir.join("index").exists() {
             return Ok(());
         }
         // Anything besides `.git` is from an attempt that was interrupted, and someone may have worked on it since.

@@ -154,3 +154,23 @@ fn a_diff_shows_untracked_files_and_leaves_the_index_alone() {
     assert_eq!(diff.unwrap(), [b"M\ta\nA\tnew\n"]);
     assert_eq!(fixture.shell("git status -s"), " M a\n?? new");
 }
+
+#[test]
+fn an_index_is_only_dated_later_if_no_racy_file_has_changed() {
+    for (content, status) in [("one", ""), ("two", "M racy")] {
+        let fixture = Fixture::with_files();
+        // With these settings and times, git can only tell the two contents apart by reading the file.
+        fixture.shell(&format!(
+            "git config core.trustCtime false; git worktree add -q linked; cd linked
+            echo one > racy; touch -t 202001010000 racy; git add racy; git commit -qm Racy
+            echo {content} > racy; touch -t 202001010000 racy ../.git/worktrees/linked/index"
+        ));
+        let index = fixture.root().join(".git/worktrees/linked/index");
+        let modified = || index.metadata().unwrap().modified().unwrap();
+        let before = modified();
+
+        fixture.open().limit_rereading(&fixture.root().join("linked")).unwrap();
+        assert_eq!(modified() > before, status.is_empty());
+        assert_eq!(fixture.shell("git -C linked status --short").trim(), status);
+    }
+}

@@ -77,6 +77,14 @@ impl Session {
         self.checkout.is_present && !self.checkout.is_unpopulated()
     }
 
+    /// Checks out its files, if git-pcc has made it without them. That is so while a task has its first run.
+    pub fn check_out_files(&self, project: &Project) -> Result<()> {
+        if self.was_created_by_git_pcc() && self.checkout.is_unpopulated() {
+            self.repo(project).populate(&self.checkout.path)?;
+        }
+        Ok(())
+    }
+
     /// Fails if another git command has locked its index.
     pub fn require_unlocked_index(&self) -> Result<()> {
         let lock = self.checkout.git_dir.join("index.lock");

@@ -16,6 +16,11 @@ const MAX_NAMED_PATHS: usize = 200;
 /// How often git may fail while the files that it refuses are singled out. All that are left then count as refused.
 const MAX_FAILED_ADDS: usize = 200;
 
+/// Options with which git stores a large file straight in a pack, so that it is compressed only once on its way to the
+/// host.
+const LARGE_FILE_OPTIONS: [&str; 4] =
+    ["-c", "core.bigFileThreshold=4m", "-c", "pack.compression=1"];
+
 /// A script that copies the index. It keeps the index's time too, by which git knows which entries to check again.
 const COPY_INDEX: &str = r#"index=$(git rev-parse --git-path index) && rm -f "$1" "$1.lock" && { [ ! -e "$index" ] || cp -p "$index" "$1"; }"#;
 
@@ -185,15 +190,15 @@ async fn stage_everything(
 /// again every file from the last second of the checkout.
 async fn add(git: &SandboxGit<'_>, paths: Vec<&PathBuf>) -> Result<Vec<PathBuf>> {
     let list = path_list(&paths);
-    let named =
-        ["--literal-pathspecs", "add", "--all", "--pathspec-from-file=-", "--pathspec-file-nul"];
+    let add_all = [&LARGE_FILE_OPTIONS[..], &["--literal-pathspecs", "add", "--all"]].concat();
+    let named = [&add_all[..], &["--pathspec-from-file=-", "--pathspec-file-nul"]].concat();
     // Git refuses some names that it would find by itself, such as a path below a new link.
     if paths.is_empty()
         || paths.len() <= MAX_NAMED_PATHS && git.run_with_input(&named, &list).await.is_ok()
     {
         return Ok(Vec::new());
     }
-    if git.succeeds(&["add", "--all"]).await? {
+    if git.succeeds(&add_all).await? {
         return Ok(Vec::new());
     }
     let list = ["ls-files", "--modified", "--deleted", "--others", "--exclude-standard", "-z"];

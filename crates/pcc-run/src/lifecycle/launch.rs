@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use pcc_core::error::{OrLog, Result};
-use pcc_core::process::blocking;
 use pcc_core::{Outcome, RunReport, units};
 use pcc_repo::coordination::background;
 use pcc_repo::project::Project;
@@ -98,14 +97,13 @@ impl<F: FnOnce(&RunReport)> Workload for SessionRun<'_, F> {
         }
     }
 
-    /// Checks out the session's files on the host.
+    /// Checks out the session's files on the host, unless nobody needs them yet.
     async fn prepare_host(&mut self, run: &Run, prepared: &Prepared) -> Result<()> {
         let intent = self.worktree_intent.take();
-        let is_removed_afterwards = prepared.plan.is_new && prepared.request.dry_run;
-        if !is_removed_afterwards {
-            let repo = self.project.repo.clone();
-            let worktree = run.manifest.worktree.to_path_buf();
-            blocking(move || repo.populate(&worktree)).await?;
+        let Request { dry_run, defers_checkout, .. } = prepared.request;
+        let can_stay_empty = prepared.plan.is_new && (dry_run || defers_checkout);
+        if !can_stay_empty {
+            run.populate_worktree().await?;
         }
         if let Some(intent) = intent {
             intent.done();

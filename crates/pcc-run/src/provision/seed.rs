@@ -186,7 +186,7 @@ impl Seeder<'_> {
         let inside = sandbox_repo.git_dir.join("objects/pack/pack-seed.pack");
         let sent = run.provider.upload(run.id(), &path, &inside, "the repository").await;
         std::fs::remove_file(&path).on_path("remove", &path).and(sent)?;
-        let args = ["index-pack"];
+        let args = ["-c", "core.bigFileThreshold=16m", "index-pack"];
         let git = sandbox_repo.git(channel);
         let mut index = git.command(&args);
         index.argv.push(inside.into());

@@ -117,6 +117,8 @@ pub struct Request {
     pub name: Option<SessionName>,
     pub placement: Option<Placement>,
     pub base: Option<String>,
+    /// Whether a new session's worktree stays empty until the run ends, or until a command needs its files.
+    pub defers_checkout: bool,
     pub dry_run: bool,
     /// Whether the run is started with `--walk-away`, so that it goes on without this machine.
     pub walks_away: bool,
@@ -150,6 +152,7 @@ impl Request {
             name: None,
             placement: None,
             base: None,
+            defers_checkout: false,
             dry_run: false,
             walks_away: false,
             is_a_reviewer: false,

@@ -1,50 +1,70 @@
 //! Tells cheaply which files a program has changed. Git cannot: it keeps times to the second, so it reads again every
 //! file that was written in the same second as its index, and after a checkout those may be all.
 
+use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use pcc_core::error::{OrLog, Result};
+use pcc_core::error::OrLog;
 use pcc_sandbox::{Channel, Entry, Program};
 
 use super::Run;
 
 /// How often the file system's clock is read before giving up on its moving on.
 const MAX_CLOCK_READS: usize = 10;
-/// How many paths one `touch` is given.
-const MAX_TOUCHED: usize = 500;
 const NANOSECONDS_PER_SECOND: u64 = 1_000_000_000;
-/// Times, as `touch -t` takes them, that are before and after that of any checkout.
-const LONG_AGO: &str = "200001010000";
+/// A time after that of any checkout, as `touch -t` takes it.
 const FAR_AHEAD: &str = "203801010000";
 
 /// The state of everything in the workspace and its git directory at one moment.
 pub struct Fingerprint {
-    /// A hash of each name, size, mode and change time.
+    /// A hash of every name, size, mode and change time.
     hash: u64,
     index_changed_ns: Option<u64>,
-    /// The files that have changed after the index was written, but within the same second.
-    racy_files: Vec<PathBuf>,
+    /// A hash of the name and the size of each file.
+    files: HashSet<u64>,
+    /// The same for the files that have changed after the index was written, but within the same second.
+    racy_files: HashSet<u64>,
+}
+
+fn hash_of(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
 }
 
 impl Fingerprint {
-    fn of(files: &[Entry], git_files: &[Entry]) -> Self {
-        let mut hasher = DefaultHasher::new();
-        (files, git_files).hash(&mut hasher);
-
-        let index = git_files.iter().find(|entry| entry.path == Path::new("index"));
+    fn of(workspace: &[Entry], git_dir: &[Entry]) -> Self {
+        let index = git_dir.iter().find(|entry| entry.path == Path::new("index"));
         let index_changed_ns = index.map(|index| index.changed_ns);
-        let start = index_changed_ns.unwrap_or_default();
-        let rest_of_second = start..(start + 1).next_multiple_of(NANOSECONDS_PER_SECOND);
-        let racy = files
-            .iter()
-            .filter(|entry| !entry.is_dir() && rest_of_second.contains(&entry.changed_ns));
-        let racy_files = racy.map(|entry| entry.path.clone()).collect();
-        Self { hash: hasher.finish(), index_changed_ns, racy_files }
+        let after_index = index_changed_ns.unwrap_or_default().saturating_add(1);
+        let is_racy = |entry: &Entry| {
+            entry.changed_ns >= after_index
+                && entry.changed_ns / NANOSECONDS_PER_SECOND == after_index / NANOSECONDS_PER_SECOND
+        };
+
+        let mut files = HashSet::new();
+        let mut racy_files = HashSet::new();
+        for entry in workspace.iter().filter(|entry| !entry.is_dir()) {
+            let name_and_size = hash_of((&entry.path, entry.size));
+            files.insert(name_and_size);
+            if is_racy(entry) {
+                racy_files.insert(name_and_size);
+            }
+        }
+        Self { hash: hash_of((workspace, git_dir)), index_changed_ns, files, racy_files }
     }
 
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.hash == other.hash
+    }
+
+    /// Whether the index is still the one at `start`, and each file that has changed since has another size or a time in
+    /// another second. Git then finds every change without reading the other files.
+    pub fn shows_all_changes_to_git_since(&self, start: &Self) -> bool {
+        self.index_changed_ns == start.index_changed_ns
+            && start.racy_files.is_empty()
+            && self.racy_files.is_disjoint(&start.files)
     }
 }
 
@@ -68,32 +88,43 @@ impl Run {
         }
         None
     }
-
-    /// Has git read only the files that have changed since the checkout, if the program has left the index alone.
-    /// Nothing may be running in the sandbox.
-    pub async fn limit_rereading(&self, channel: &Channel, start: &Fingerprint, end: &Fingerprint) {
-        if start.index_changed_ns != end.index_changed_ns || end.racy_files.len() > MAX_TOUCHED {
-            return;
-        }
-        // With another time, these files differ from their entries, whatever git thinks of the index.
-        let racy: Vec<_> =
-            end.racy_files.iter().map(|path| self.layout.workspace.join(path)).collect();
-        let are_marked = racy.is_empty()
-            || set_time(channel, LONG_AGO, &racy).await.or_trace("cannot run touch") == Some(true);
-        if are_marked {
-            trust_index_times(channel, &self.layout.git_dir.join("index")).await;
-        }
-    }
 }
 
 /// Makes git take a file for unchanged if its times and size are those in this index, however new they are.
 pub async fn trust_index_times(channel: &Channel, index: &Path) {
-    set_time(channel, FAR_AHEAD, &[index.to_owned()]).await.or_trace("cannot run touch");
+    let touch = ["touch", "-c", "-t", FAR_AHEAD].map(Path::new).into_iter().chain([index]);
+    channel.output(Program::of(touch), b"").await.or_trace("git will read the newest files again");
 }
 
-/// Sets the modification time of some files, and returns whether that worked for all.
-async fn set_time(channel: &Channel, time: &str, files: &[PathBuf]) -> Result<bool> {
-    let touch = ["touch", "-c", "-h", "-t", time].map(Path::new).into_iter();
-    let touch = Program::of(touch.chain(files.iter().map(PathBuf::as_path)));
-    Ok(channel.output(touch, b"").await?.status == 0)
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Takes the change time of the index, and the name, size and change time of each file. Times are in milliseconds.
+    fn fingerprint(index_ms: u64, files: &[(&str, u64, u64)]) -> Fingerprint {
+        let entry = |&(path, size, changed_ms): &(&str, u64, u64)| Entry {
+            path: path.into(),
+            mode: 0o100_644,
+            size,
+            changed_ns: changed_ms * 1_000_000,
+        };
+        Fingerprint::of(&Vec::from_iter(files.iter().map(entry)), &[entry(&("index", 1, index_ms))])
+    }
+
+    #[test]
+    fn git_sees_a_change_by_its_times_unless_it_keeps_the_size_and_the_second() {
+        let start = fingerprint(1200, &[("a", 5, 1200)]);
+        let is_shown = |index_ms, files: &[_]| {
+            fingerprint(index_ms, files).shows_all_changes_to_git_since(&start)
+        };
+        assert!(is_shown(1200, &[("a", 5, 1200), ("new", 5, 1300)]));
+        assert!(is_shown(1200, &[("a", 6, 1300)]));
+        assert!(is_shown(1200, &[("a", 5, 2000)]));
+        assert!(!is_shown(1200, &[("a", 5, 1999)]));
+        assert!(!is_shown(1300, &[("a", 5, 1200)]));
+
+        let changed_by_set_up = fingerprint(1200, &[("a", 6, 1250)]);
+        let end = fingerprint(1200, &[("a", 5, 1300)]);
+        assert!(!end.shows_all_changes_to_git_since(&changed_by_set_up));
+    }
 }

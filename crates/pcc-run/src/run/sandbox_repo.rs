@@ -91,7 +91,7 @@ impl<'a> SandboxGit<'a> {
     }
 
     /// Builds a git command. Hooks and monitors that the agent set up are turned off, since they could block the saving
-    /// of its work. A large file goes straight into a pack, so that it is compressed only once on its way to the host.
+    /// of its work.
     pub fn command(&self, args: &[&str]) -> Program {
         let fixed = [
             "git",
@@ -101,8 +101,6 @@ impl<'a> SandboxGit<'a> {
             "core.fsmonitor=false",
             "-c",
             "core.safecrlf=false",
-            "-c",
-            "core.bigFileThreshold=4m",
         ];
         self.program(fixed.iter().chain(args))
     }

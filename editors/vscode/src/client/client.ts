@@ -53,6 +53,11 @@ export class Client {
     return (await this.ask(["undo", String(operation)])).texts("warnings");
   }
 
+  /** The worktree of a task has no files during its first run, until someone asks for its path. */
+  async checkOutFiles(name: string): Promise<void> {
+    await this.ask(["path", "--", name]);
+  }
+
   /** git-pcc records this as the user's look, so it is only for a review that is then shown. */
   async review(name: string): Promise<reports.Review> {
     return reports.readReview(await this.ask(["review", "--", name]));

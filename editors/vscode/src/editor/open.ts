@@ -21,5 +21,6 @@ export async function openWorktree(subject: Subject, diffs: Diffs): Promise<void
     if (answer === "Show Diff") await diffs.show(subject);
     if (answer !== "Open") return;
   }
+  await subject.client.checkOutFiles(name);
   await vscode.commands.executeCommand("vscode.openFolder", vscode.Uri.file(worktree), { forceNewWindow: true });
 }

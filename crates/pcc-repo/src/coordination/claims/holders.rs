@@ -122,6 +122,7 @@ impl<'a> Holders<'a> {
             let old = repo.file_at(&base, path).unwrap_or_default();
             let new = match checkpoint {
                 Some(checkpoint) => repo.file_at(checkpoint, path),
+                None if !holder.has_files() => repo.file_at(head, path),
                 None => files::read_regular_file_up_to(
                     &holder.checkout.path,
                     path,
@@ -151,10 +152,12 @@ impl<'a> Holders<'a> {
         base: &Oid,
         head: &Oid,
     ) -> Result<Vec<String>> {
-        let status = holder.repo(self.project).status_of_each_file(&holder.checkout.path)?;
-        let committed = repo.changes(base, head)?.into_iter().map(|change| change.path);
         let mut paths: BTreeSet<_> =
-            committed.chain(status.staged).chain(status.unstaged).chain(status.untracked).collect();
+            repo.changes(base, head)?.into_iter().map(|change| change.path).collect();
+        if holder.has_files() {
+            let status = holder.repo(self.project).status_of_each_file(&holder.checkout.path)?;
+            paths.extend([status.staged, status.unstaged, status.untracked].concat());
+        }
         paths.retain(|path| Target::file(path, None).overlaps(target));
         Ok(paths.iter().map(|path| lossy_path(path)).collect())
     }

@@ -34,6 +34,7 @@ pub fn parse(
     text: &str,
     unknown_symbols: UnknownSymbols,
 ) -> Result<Target> {
+    session.check_out_files(project)?;
     let locate = |path: &Path| project.path_in_worktree(path);
     parse_in(&project.dir, &session.checkout.path, locate, text, unknown_symbols)
 }

@@ -120,9 +120,7 @@ fn take_existing_session(
 
     let name = session.name.clone();
     let root = &session.checkout.path;
-    if session.was_created_by_git_pcc() {
-        session.repo(project).populate(root)?;
-    }
+    session.check_out_files(project)?;
     let port = match ports::allocate(&session.checkout.git_dir) {
         Ok(port) => Some(port),
         Err(error) => {

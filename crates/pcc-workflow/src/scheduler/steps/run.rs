@@ -105,6 +105,7 @@ impl Assignment {
                 check: terms.check.clone(),
             }),
             base: Some(commit.to_string()),
+            defers_checkout: !task.is_of_a_batch(),
             ..terms.request.clone()
         })
     }
