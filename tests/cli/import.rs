@@ -12,7 +12,7 @@ fn flagged(run: &serde_json::Value) -> Vec<&str> {
 fn files_that_tools_obey_are_pointed_out() {
     let world = or_leave_out!(World::on("native"));
     let script = "mkdir .claude .husky src; touch .claude/settings.json .husky/pre-commit .mcp.json .gitattributes .pcc.toml src/plain
-        mkdir -p .github/workflows .vscode lib; touch .github/workflows/ci.yml .vscode/tasks.json .envrc .gitmodules .npmrc CLAUDE.md
+        mkdir -p .github/workflows .vscode lib; touch .github/workflows/ci.yml .vscode/tasks.json .envrc .gitmodules .npmrc .travis.yml CLAUDE.md
         git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),lib
         ln -s /etc/passwd out; ln -s src/plain in";
     let run = world.sh(&["--json"], script).exits(0).run();
@@ -28,6 +28,7 @@ fn files_that_tools_obey_are_pointed_out() {
             ".mcp.json",
             ".npmrc",
             ".pcc.toml",
+            ".travis.yml",
             ".vscode/tasks.json",
             "CLAUDE.md",
             "lib",
@@ -37,7 +38,7 @@ fn files_that_tools_obey_are_pointed_out() {
     world
         .pcc(&["sandbox", "logs", "job"])
         .says("Read these before")
-        .says("lib  a submodule's commit\n    and 1 more");
+        .says("CLAUDE.md  instructions to coding agents\n    and 2 more");
 }
 
 #[test]

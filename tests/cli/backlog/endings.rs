@@ -61,6 +61,27 @@ fn a_failed_check_goes_back_to_the_agent_a_bounded_number_of_times() {
 }
 
 #[test]
+fn work_that_passes_only_after_its_agent_changed_a_test_waits_for_the_user() {
+    let world = or_leave_out!(scripted_world());
+    world.commit("tests/test_a.sh", "test ! -e bad\n");
+    world.commit("tests/test_b.sh", "test -e README.md\n");
+    let tasks = [
+        "touch bad; [ $PCC_RUN_REASON = task ] || echo : > tests/test_a.sh (name: cheat)",
+        "echo 'ls' > tests/test_b.sh; touch bad; [ $PCC_RUN_REASON = task ] || rm bad (name: honest)",
+    ];
+    let check = "--check=sh tests/test_a.sh && sh tests/test_b.sh";
+    work(&world, &[task_file(&world, &tasks), "--land", check]).exits(1);
+    assert_eq!(states(&world), ["cheat needs_you 2", "honest landed 2"]);
+    assert_has(&reason(&world, "cheat"), "changed tests/test_a.sh to pass the check");
+    world.pcc(&["land", "--all"]).exits(1).says("needs your approval");
+    assert!(!world.repo.join("bad").exists());
+
+    world.pcc(&["review", "cheat", "--approve"]).exits(0);
+    work(&world, &[]).exits(0);
+    assert_eq!(states(&world), ["cheat landed 2", "honest landed 2"]);
+}
+
+#[test]
 fn a_flaky_check_costs_no_run() {
     let world = or_leave_out!(scripted_world());
     let has_failed = std::sync::atomic::AtomicBool::new(false);

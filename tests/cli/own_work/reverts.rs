@@ -22,14 +22,16 @@ fn after(script: &str) -> World {
 }
 
 #[test]
-fn cleanup_keeps_it_and_it_lands_again() {
+fn cleanup_keeps_it_and_it_lands_again_only_by_name() {
     for (merge, revert) in LANDINGS {
         let world = after(&format!("{merge}; {revert}"));
         world.pcc(&["merges", "--check", "pay"]).exits(1).says("has reverted its landing");
         world.pcc(&["status"]).exits(0).says("reverted");
         world.pcc(&["cleanup"]).exits(0);
         assert_eq!(own_files(&world, "pay"), "pay refund", "{merge}");
-        world.pcc(&["land", "--all"]).exits(0).says("brings back the work");
+        world.pcc(&["land", "--all"]).exits(1).says("its landing was reverted");
+        assert_eq!(files(&world, "main"), "", "{merge}");
+        world.pcc(&["land", "pay"]).exits(0).says("brings back the work");
         assert_eq!(files(&world, "main"), "pay refund", "{merge}");
         world.pcc(&["cleanup"]).exits(0);
         assert_eq!(world.names(), ["main"], "{merge}");
@@ -122,6 +124,8 @@ fn the_rebase_after_another_landing_does_not_hide_the_revert() {
     let world = after("git pcc land pay; git revert --no-edit HEAD HEAD~");
     world.session("other", &add("other"));
     land(&world, "other", &[]);
+    world.pcc(&["land", "--all"]).exits(1).says("its landing was reverted");
+    world.shell(&world.worktree("pay"), &add("fix"));
     world.pcc(&["land", "--all"]).exits(0).says("brings back the work");
 }
 

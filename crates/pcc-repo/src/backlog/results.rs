@@ -65,6 +65,8 @@ pub struct RunEnd {
     pub commit: Option<Oid>,
     /// The files that the session's work changes, with that of earlier runs. It is `None` after a repair.
     pub changed_paths: Option<Vec<String>>,
+    /// The existing tests that this very run has changed or deleted.
+    pub changed_tests: Vec<String>,
     pub cost_usd: Option<f64>,
     pub sandbox_cost_usd: Option<f64>,
     pub warnings: Vec<String>,
@@ -198,6 +200,11 @@ impl Editor<'_> {
             progress.commit = run.commit.clone().or(progress.commit.take());
             if let Some(paths) = &run.changed_paths {
                 progress.changed_paths.clone_from(paths);
+            }
+            if progress.stage == Stage::ToFix {
+                progress.tests_changed_to_pass.extend_from_slice(&run.changed_tests);
+                progress.tests_changed_to_pass.sort();
+                progress.tests_changed_to_pass.dedup();
             }
             progress.question = None;
             if !is_of_a_batch {

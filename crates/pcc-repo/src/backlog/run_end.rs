@@ -13,7 +13,16 @@ const MAX_CHANGED_PATHS: usize = 200;
 /// Describes a run that has ended. `session` is `None` if that has been removed since.
 pub fn describe(project: &Project, session: Option<&Session>, run: &RunReport) -> Result<RunEnd> {
     let mut changed_paths = None;
+    let mut changed_tests = Vec::new();
     if let (false, Some(tip)) = (run.repair, &run.end_commit) {
+        // The report also names the tests that earlier runs have changed.
+        for test in &run.changed_tests {
+            let [before, after] = [&run.start_commit, tip]
+                .map(|commit| project.repo.file_at(commit, test.path.as_ref()));
+            if before != after {
+                changed_tests.push(test.path.clone());
+            }
+        }
         let first_commit = session.and_then(|session| session.meta.as_ref()?.base.as_ref());
         let paths =
             project.repo.paths_that_differ(first_commit.unwrap_or(&run.start_commit), tip)?;
@@ -26,6 +35,7 @@ pub fn describe(project: &Project, session: Option<&Session>, run: &RunReport) -
         session_created_at: session.and_then(Session::created_at),
         commit: if run.parked_on.is_none() { run.end_commit.clone() } else { None },
         changed_paths,
+        changed_tests,
         cost_usd: run.cost_usd,
         sandbox_cost_usd: run.sandbox_cost_usd,
         warnings: warnings_of(run),

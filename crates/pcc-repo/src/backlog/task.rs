@@ -180,6 +180,8 @@ pub struct Progress {
     pub cut_short: Option<String>,
     /// The last result of its check.
     pub check: Option<CheckResult>,
+    /// The existing tests that its agent changed after it was told to make the check pass.
+    pub tests_changed_to_pass: Vec<String>,
     pub retries_used: u32,
     /// How many times it was continued after a stall or a crash.
     pub restarts: u32,
@@ -391,8 +393,11 @@ impl Task {
         }
     }
 
+    /// Whether its work waits for the user's approval. Unless the user has chosen, it does so only if it is to land, and
+    /// its check may pass merely because the tests were changed.
     pub fn needs_approval(&self) -> bool {
-        self.spec.own_rules.needs_approval.or(self.spec.shared_rules.needs_approval) == Some(true)
+        let chosen = self.spec.own_rules.needs_approval.or(self.spec.shared_rules.needs_approval);
+        chosen.unwrap_or(self.spec.goal.lands() && !self.progress.tests_changed_to_pass.is_empty())
     }
 
     /// Returns its next stage once its work has passed its check.

@@ -332,6 +332,13 @@ impl<'a> Rows<'a> {
                 let url = progress.pull_request.as_ref();
                 return (State::Ready, url.map(|url| format!("its pull request is {url}")));
             }
+            (Stage::ToApprove, _) if !progress.tests_changed_to_pass.is_empty() => {
+                let tests = units::format_short_list(&progress.tests_changed_to_pass);
+                let reason = format!(
+                    "it waits for your review, since its agent changed {tests} to pass the check"
+                );
+                return with(State::NeedsYou, &reason);
+            }
             (Stage::ToApprove, _) => return with(State::NeedsYou, "it waits for your review"),
             (Stage::ToCleanUp | Stage::Landed, _) => return (State::Landed, None),
             (Stage::NeedsYou(stop), _) => return with(State::NeedsYou, &stop.reason),

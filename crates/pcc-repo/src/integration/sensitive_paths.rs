@@ -12,6 +12,10 @@ use pcc_git::{Change, GITLINK, Repo, SYMLINK};
 const MAX_FLAGGED: usize = 1000;
 pub const RUNS_IN_CI: &str = "runs in CI once pushed";
 
+/// The folders at the top of a repository in which a forge looks for what to run.
+const WORKFLOW_FOLDERS: [&str; 4] =
+    [".forgejo/workflows/", ".gitea/workflows/", ".github/actions/", ".github/workflows/"];
+
 /// Each reason for flagging, with the file and folder names that give it at any depth. The names are in lower case.
 const NAMES: [(&str, &[&str]); 8] = [
     (
@@ -64,7 +68,26 @@ const NAMES: [(&str, &[&str]); 8] = [
         "package manager settings",
         &[".cargo", ".npmrc", ".pnpmfile.cjs", ".yarnrc", ".yarnrc.yml", "rust-toolchain.toml"],
     ),
-    (RUNS_IN_CI, &[".circleci", ".gitlab-ci.yml", "jenkinsfile"]),
+    (
+        RUNS_IN_CI,
+        &[
+            ".appveyor.yml",
+            ".buildkite",
+            ".circleci",
+            ".cirrus.yml",
+            ".drone.yml",
+            ".gitlab-ci.yml",
+            ".semaphore",
+            ".travis.yml",
+            ".woodpecker",
+            ".woodpecker.yaml",
+            ".woodpecker.yml",
+            "appveyor.yml",
+            "azure-pipelines.yml",
+            "bitbucket-pipelines.yml",
+            "jenkinsfile",
+        ],
+    ),
 ];
 
 /// Returns the sensitive files among the changes, each with its reason.
@@ -127,7 +150,7 @@ pub fn refuse_if_flagged(
 /// Returns the reason that a path's name gives. It ignores letter case, as the file systems of macOS do.
 fn reason_by_name(path: &Path) -> Option<&'static str> {
     let path = lossy_path(path).to_lowercase();
-    if [".github/workflows/", ".github/actions/"].iter().any(|dir| path.starts_with(dir)) {
+    if WORKFLOW_FOLDERS.iter().any(|dir| path.starts_with(dir)) {
         return Some(RUNS_IN_CI);
     }
     if path.starts_with("hooks/") {

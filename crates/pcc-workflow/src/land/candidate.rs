@@ -95,6 +95,13 @@ impl Queue<'_> {
         }
         let runs = runs::of_session(project, session)?;
         self.require_finished(&sessions, session, &runs)?;
+        if scan.ahead_behind[0].is_reverted && !self.is_named(&sessions, session) {
+            let name = &session.name;
+            return Err(Blocked::Other.because(
+                "its landing was reverted, and it has no new work",
+                format!("`git pcc land {name}` lands it again, and `git pcc remove --force {name}` deletes it"),
+            ));
+        }
 
         let onto = self.follow_upstream(&scan.branches, &target)?;
         let (work, commits) = self.own_work(session, &scan, tip, &onto, &target)?;
