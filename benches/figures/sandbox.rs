@@ -80,13 +80,27 @@ pub fn stream(table: &mut Table) {
 
 pub fn large(table: &mut Table) {
     let bench = Bench::of_files(2000, noise);
-    let worktree = bench.time(&plain_worktree("large", 0));
-    for provider in PROVIDERS {
-        let run = watch_script(&bench, provider, "head -c 50000000 /dev/urandom > new.bin");
+    let script = "head -c 50000000 /dev/urandom > new.bin";
+    let time_run = |provider| {
+        let run = watch_script(&bench, provider, script);
         bench.run(&format!("git cat-file -e pcc/{provider}:new.bin"));
-        let figure = format!("{}, {:.0} MB", ratio(run.seconds, worktree), run.peak_mb);
-        table.add(&format!("500 MB, adding 50 MB, {provider}"), "`git worktree add`", figure);
+        bench.run(&format!("git pcc remove --force {provider}"));
+        run
+    };
+    let first = time_run("native");
+    let [worktree, runs @ ..] = in_turns::<3>(5, |which, round| {
+        bench.settle();
+        match which {
+            0 => bench.time(&plain_worktree("large", round)),
+            _ => time_run(PROVIDERS[which - 1]).seconds,
+        }
+    });
+    let peer = "`git worktree add`";
+    for (provider, seconds) in PROVIDERS.iter().zip(runs) {
+        table.add_ratio(&format!("500 MB, adding 50 MB, {provider}"), peer, seconds, worktree);
     }
+    let figure = format!("{}, {:.0} MB", ratio(first.seconds, worktree), first.peak_mb);
+    table.add("the first such run, which packs the history, native", peer, figure);
 }
 
 pub fn batch(table: &mut Table) {

@@ -48,8 +48,8 @@ impl Model {
         self.require(found.is_empty(), || format!("{what}: {found:#?}"));
     }
 
-    /// Checks that the repository has recovered, and that each killed command can be run again.
-    pub fn check(&self, killed: &[Call]) {
+    /// Checks that the repository has recovered, and that these killed commands can be run again.
+    pub fn check(&self, killed: &[&Call]) {
         self.record("== checks".to_owned());
         // The files of a killed run stay in its own folder until `cleanup` recovers them.
         if self

@@ -26,7 +26,7 @@ use crate::histories::number_from_env;
 const WORKERS: u64 = 3;
 /// How many rounds one repository is used for. Each check reads all that has been stored, so checks
 /// get slower with every round.
-const ROUNDS: u64 = 20;
+const ROUNDS: u64 = 10;
 
 #[test]
 fn random_work_survives_random_kills() {
@@ -41,8 +41,9 @@ fn random_work_survives_random_kills() {
         let model = Model::new(world, seed);
         for round in 0..ROUNDS {
             let killed = run_round(&model, seed * ROUNDS + round);
-            model.check(&killed);
-            for call in &killed {
+            let last_of_each: Vec<_> = killed.iter().filter_map(|calls| calls.last()).collect();
+            model.check(&last_of_each);
+            for call in killed.iter().flatten() {
                 *kills_by_command.entry(call.verb().to_owned()).or_default() += 1;
             }
         }
@@ -55,19 +56,19 @@ fn random_work_survives_random_kills() {
     }
 }
 
-/// Has each worker go on until one of its commands is killed, and returns those commands.
-fn run_round(model: &Model, seed: u64) -> Vec<Call> {
+/// Has the workers take their steps, and returns the commands of each that were killed.
+fn run_round(model: &Model, seed: u64) -> Vec<Vec<Call>> {
     let is_over = AtomicBool::new(false);
     let mut rng = Rng::with_seed(seed);
     std::thread::scope(|scope| {
         let mut workers = Vec::new();
         for _ in 0..WORKERS {
             let own_rng = rng.fork();
-            workers.push(scope.spawn(move || model.work_until_killed(own_rng)));
+            workers.push(scope.spawn(move || model.work(own_rng)));
         }
         scope.spawn(|| model.save_files_until(&is_over, rng));
         let results: Vec<_> = workers.into_iter().map(|worker| worker.join()).collect();
         is_over.store(true, Ordering::Relaxed);
-        results.into_iter().filter_map(|result| result.unwrap()).collect()
+        results.into_iter().map(|result| result.unwrap()).collect()
     })
 }

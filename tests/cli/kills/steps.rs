@@ -13,8 +13,8 @@ use super::model::{LINE_PREFIX, Model, NOTE_FILES, SESSIONS};
 use super::tasks::CHECK_FLAG;
 use crate::support::{Finished, eventually};
 
-/// How many steps a worker takes in one round, unless a command is killed earlier.
-const MAX_STEPS: usize = 8;
+/// How many steps a worker takes in one round.
+const STEPS: usize = 12;
 
 /// A git-pcc command line, and the folder that it runs in.
 #[derive(Clone)]
@@ -30,27 +30,28 @@ impl Call {
 }
 
 impl Model {
-    /// Takes random steps until a command is killed, and returns that command.
-    pub fn work_until_killed(&self, mut rng: Rng) -> Option<Call> {
-        for _ in 0..MAX_STEPS {
+    /// Takes one round's random steps, and returns the commands that were killed.
+    pub fn work(&self, mut rng: Rng) -> Vec<Call> {
+        let mut killed = Vec::new();
+        for _ in 0..STEPS {
             let Some(call) = self.step(&mut rng) else { continue };
             let kill = self.plan_kill(&call, &mut rng);
             if self.call(&call, kill).code == -1 {
-                return Some(call);
+                killed.push(call);
             }
         }
-        None
+        killed
     }
 
-    /// Plans a kill for two commands in three, once the command's usual duration is known.
+    /// Plans a kill for three commands in four, once the command's usual duration is known.
     fn plan_kill(&self, call: &Call, rng: &mut Rng) -> Option<Kill> {
         const SCOPES: [KillScope; 4] =
             [KillScope::Process, KillScope::Group, KillScope::Tree, KillScope::Tree];
-        let waits_for_intent = rng.bool();
+        let waits_for_intent = rng.u8(..3) == 0;
         let fraction = rng.f64();
         let scope = SCOPES[rng.usize(..SCOPES.len())];
         let usual_duration = *self.durations.lock().unwrap().get(call.verb())?;
-        if rng.u8(..3) == 0 {
+        if rng.u8(..4) == 0 {
             return None;
         }
 
