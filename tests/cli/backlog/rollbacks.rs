@@ -51,3 +51,20 @@ fn work_that_was_amended_or_squashed_is_still_on_the_target() {
     world.pcc(&["task", "retry", "a"]).refuses("has landed");
     work(&world, &["--land"]).exits(0);
 }
+
+#[test]
+fn a_task_without_work_does_not_land_with_the_commits_that_it_was_rebased_onto() {
+    let world = or_leave_out!(scripted_world());
+    work(&world, &[task_file(&world, &["true (name: idle)"]), "--land"]).exits(1);
+    world.commit("mine", "1\n");
+    world.pcc(&["rebase", "idle"]).exits(0);
+    world.pcc(&["task", "retry", "idle"]).exits(0);
+    work(&world, &[]).exits(1);
+    assert_has(&reason(&world, "idle"), "changed nothing");
+
+    world.git(&["commit", "--amend", "-m", "Reworded"]);
+    world.pcc(&["status"]).exits(0);
+    assert_eq!(states(&world), ["idle needs_you 2"]);
+    world.pcc(&["remove", "idle"]).exits(0);
+    assert_eq!(states(&world), ["idle cancelled 2"]);
+}

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use pcc_core::claim::Mode;
 use pcc_core::error::Result;
 use pcc_core::{BranchName, Claim, Oid, SessionName};
+use pcc_git::ReflogEntry;
 
 use super::results::{CheckEnd, FINISHED_UNCHECKED};
 use super::{Dependency, Editor, OutsideWait, Stage, Stop, Task, TaskId, rollbacks, run_end};
@@ -47,6 +48,7 @@ pub fn sessions(project: &Project, state: &RepoState, editor: &mut Editor) -> Re
             let task = editor.task(id);
             let is_of_task = |merge: &&Merge| {
                 merge.session.as_ref() == task.session()
+                    && !task.progress.changed_paths.is_empty()
                     && task.progress.session_created_at.is_some_and(|at| at <= merge.detected_at)
             };
             let merge = merges.iter().map(|event| &event.merge).rfind(is_of_task);
@@ -111,7 +113,8 @@ fn follow_landing(
     let task = editor.task(id);
     let landing = view.ahead_behind.landing.as_ref();
     match (task.stage().has_landed(), landing, &view.session.checkout.branch) {
-        (false, Some(landing), Some(branch)) => {
+        // A branch without work of its own counts as merged too, if it was rebased onto commits that were then rewritten.
+        (false, Some(landing), Some(branch)) if has_work(project, task, branch) => {
             let merge =
                 Merge::describe(project, state.sessions(), state.branches(), branch, landing)?;
             // Only a landing that the task was allowed to make is cleaned up after.
@@ -136,6 +139,12 @@ fn follow_landing(
         _ => {}
     }
     Ok(())
+}
+
+/// Whether a task's agent has changed anything, or someone has committed on its branch.
+fn has_work(project: &Project, task: &Task, branch: &BranchName) -> bool {
+    !task.progress.changed_paths.is_empty()
+        || project.repo.reflog_of(&branch.to_ref()).iter().any(ReflogEntry::adds_work)
 }
 
 /// Notices that a task which waits for the user's approval has one that still holds.

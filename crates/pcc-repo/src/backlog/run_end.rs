@@ -1,7 +1,7 @@
 //! Reads from a run's report what the backlog needs to know of it.
 
 use pcc_core::error::Result;
-use pcc_core::{Interruption, Outcome, RunReport, lossy_path, units};
+use pcc_core::{Interruption, Oid, Outcome, RunReport, lossy_path, units};
 
 use super::results::{RunEnd, RunEnding};
 use crate::project::Project;
@@ -23,7 +23,7 @@ pub fn describe(project: &Project, session: Option<&Session>, run: &RunReport) -
                 changed_tests.push(test.path.clone());
             }
         }
-        let first_commit = session.and_then(|session| session.meta.as_ref()?.base.as_ref());
+        let first_commit = session.and_then(|session| start_of_work(project, session, tip));
         let paths =
             project.repo.paths_that_differ(first_commit.unwrap_or(&run.start_commit), tip)?;
         changed_paths =
@@ -41,6 +41,13 @@ pub fn describe(project: &Project, session: Option<&Session>, run: &RunReport) -
         warnings: warnings_of(run),
         undelivered_messages: run.undelivered_messages.clone(),
     })
+}
+
+/// Returns the commit that a session was made at, or last rebased onto.
+fn start_of_work<'a>(project: &Project, session: &'a Session, tip: &Oid) -> Option<&'a Oid> {
+    let meta = session.meta.as_ref()?;
+    let is_below_tip = |commit: &&Oid| project.repo.is_ancestor(commit, tip).unwrap_or(false);
+    meta.fork_points.iter().rfind(is_below_tip).or(meta.base.as_ref())
 }
 
 /// Says how a run has failed, and what to do about it.

@@ -92,7 +92,15 @@ pub fn subject(line: &str) -> String {
 
 /// Makes a part of a pull request's body safe. HTML in it is shown as text, so that it can hide nothing.
 pub fn markdown(text: &str) -> String {
-    let text = map_outside_code(&without_closing_keywords(text), |text| text.replace('<', "&lt;"));
+    let mut text = without_closing_keywords(text);
+    // HTML can hide a fence. Once that HTML is escaped, other parts of the text are code than before.
+    loop {
+        let escaped = map_outside_code(&text, |text| text.replace('<', "&lt;"));
+        if escaped == text {
+            break;
+        }
+        text = escaped;
+    }
     // A zero-width space after the @ does not show, and is no part of any name.
     map_outside_code(&text, |text| text.replace('@', "@&#8203;"))
 }
