@@ -64,7 +64,7 @@ jobs:
       - name: Check that the program runs, and is of the tag's version
         run: test "$("target/$TARGET/dist/git-pcc" --version)" = "git-pcc ${GITHUB_REF_NAME#v}"
       - name: Pack
-        run: scripts/archive "target/$TARGET/dist/git-pcc" "$TARGET" dist
+        run: scripts/archive "target/$TARGET/dist" "$TARGET" dist
       - uses: actions/upload-artifact@v5
         with:
           name: archive-${{ matrix.target }}

@@ -23,7 +23,7 @@ use crate::run::Run;
 use crate::supervise::Supervisor;
 
 /// The size of the largest file that is brought back.
-const MAX_FILE_BYTES: u64 = 32 << 20;
+pub const MAX_FILE_BYTES: u64 = 32 << 20;
 /// How many bytes of the end of the tool's output are kept for a message.
 const MAX_OUTPUT: usize = 1200;
 /// The status with which a shell reports a missing program.

@@ -131,3 +131,38 @@ fn what_a_run_would_take_along_is_refused_before_it_starts() {
     assert_eq!(server.requests().len(), 0);
     world.assert_untouched();
 }
+
+#[test]
+fn detection_leaves_out_a_file_that_is_huge_or_deep_or_that_expands_without_end() {
+    let with_compose = r#"{"dockerComposeFile": "compose.yml", "service": "app"}"#;
+    let mut aliases = "a0: &a0 [x]\n".to_owned();
+    for level in 1..40 {
+        let below = level - 1;
+        aliases += &format!("a{level}: &a{level} [*a{below}, *a{below}, *a{below}]\n");
+    }
+    for (container, compose, cause) in [
+        (" ".repeat(2 << 20), String::new(), "larger than 1 MiB"),
+        (nested(400_000), String::new(), ".devcontainer.json, since it cannot be read"),
+        (with_compose.to_owned(), "#".repeat(300 << 10), "larger than 256 KiB"),
+        (with_compose.to_owned(), nested(100_000), "compose.yml, since it cannot be read"),
+        (with_compose.to_owned(), aliases, "compose.yml, since it cannot be read"),
+    ] {
+        let world = World::new();
+        world.write(".devcontainer.json", container);
+        world.write("compose.yml", compose);
+        world.write("package.json", nested(400_000));
+        world.write("pyproject.toml", format!("a = {}", nested(400_000)));
+        world.shell(&world.repo, "git add .; git commit -qm Environment");
+        pcc_with_memory_cap(&world, &["init", "--dry-run"]).exits(0).says(cause);
+    }
+}
+
+#[test]
+fn a_huge_file_of_review_comments_is_refused() {
+    let world = World::new();
+    world.session("job", "echo 1 > a; git add a; git commit -qm A");
+    or_leave_out!(world.add_programs(&["truncate"]));
+    world.git(&["config", "core.editor", "truncate -s 4G"]);
+    pcc_with_memory_cap(&world, &["review", "job", "--request-changes"])
+        .refuses("larger than 256 MiB");
+}

@@ -43,6 +43,14 @@ fn a_template_gives_its_hosts_and_its_set_up_is_not_run_on_the_stale_file() {
 }
 
 #[test]
+fn a_lock_file_over_the_limit_stays_a_conflict() {
+    let project = or_leave_out!(two_sessions(false));
+    let pad = "yes '# padding' | head -c 34000000 >> Cargo.lock; git commit -qam Pad";
+    project.world.shell(&project.world.worktree("second"), pad);
+    assert_conflict(project.land(&[]), &["the session's version is larger than 32 MiB"]);
+}
+
+#[test]
 fn the_check_judges_the_regenerated_file() {
     let project = or_leave_out!(two_sessions(true));
     let landing = project.land(&["--check", "cargo update --workspace --locked"]);

@@ -1,10 +1,11 @@
 //! Writes the environment and the check into `.pcc.toml`, and keeps the rest of that file with its comments.
 
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use pcc_core::config::{COMMITTED_FILE, ENVIRONMENT_TABLE};
 use pcc_core::error::{Context, Error, Result};
+use pcc_core::process::bounded;
 use pcc_core::{decode, files};
 use pcc_repo::project::Project;
 use pcc_run::templates::Template;
@@ -21,8 +22,8 @@ pub struct SettingsFile {
     bytes: Vec<u8>,
 }
 
-fn read_or_empty(path: &PathBuf) -> Result<Vec<u8>> {
-    match std::fs::read(path) {
+fn read_or_empty(path: &Path) -> Result<Vec<u8>> {
+    match bounded::read_file(path, bounded::MAX_CONFIG_BYTES) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
         read => read.on_path("read", path),
     }

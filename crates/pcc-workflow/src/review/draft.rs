@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use pcc_core::decode;
 use pcc_core::error::{Context, Error, Result};
 use pcc_core::files::remove_file_or_log;
+use pcc_core::process::bounded;
 use pcc_core::terminal::escape_line;
 use pcc_repo::project::Project;
 use pcc_repo::views::review::patch::{self, LineKind, PatchLine};
@@ -50,7 +51,8 @@ impl Draft {
 
     /// Returns what the user has written, or `None` if that is nothing.
     pub fn comments(&self) -> Result<Option<Comments>> {
-        let bytes = fs::read(&self.file).on_path("read", &self.file)?;
+        let bytes =
+            bounded::read_file(&self.file, bounded::MAX_FILE_BYTES).on_path("read", &self.file)?;
         let text = decode::text(&bytes).ok_or_else(|| {
             Error::usage(format!("{} {}", self.file.display(), decode::NOT_TEXT))
                 .hint("give the command again, and save the file as UTF-8")

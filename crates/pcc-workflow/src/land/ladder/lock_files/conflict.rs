@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use pcc_core::error::{Error, Result};
-use pcc_core::{Oid, decode};
+use pcc_core::{Oid, decode, units};
 use pcc_git::{Repo, TreeEntry, Unmerged};
 use pcc_merge::syntax::file_kinds::{self, LockTool};
+use pcc_run::tool_run::MAX_FILE_BYTES;
 
 use super::formats::{self, Format, Manifests};
 use super::outline::{self, Node, OnConflict, Versions};
@@ -59,6 +60,11 @@ impl LockConflict {
         let mut has_crlf = false;
         for (index, stage) in file.stages.iter().enumerate() {
             let Some(stage) = stage else { continue };
+            if repo.total_size([&stage.id])? > MAX_FILE_BYTES {
+                let limit = units::format_size(MAX_FILE_BYTES);
+                let cause = format!("{} is larger than {limit}", VERSION_NAMES[index]);
+                return Err(Error::environment(cause));
+            }
             let bytes = repo.read_blob(&stage.id)?;
             has_crlf |= *stage == entry && bytes.ends_with(b"\r\n");
             versions[index] = format.parse(&text_of(&bytes)).map_err(|problem| {
