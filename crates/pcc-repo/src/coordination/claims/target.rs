@@ -73,7 +73,7 @@ pub fn parse_in(
         Ok(Ok(real)) => real,
         _ => locate(Path::new(typed_path))?,
     };
-    if path.iter().any(|part| part == ".git") {
+    if path.iter().any(|part| part.eq_ignore_ascii_case(".git")) {
         return Err(invalid("it is part of git's own files"));
     }
 
