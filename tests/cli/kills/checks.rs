@@ -15,6 +15,7 @@ const REFUSALS: &[&str] = &[
     " exists, in ",
     "there is no session",
     " has landed",
+    " is taken",
     "saves the session as it is and goes back anyway",
 ];
 

@@ -8,7 +8,7 @@ use super::model::{LINE_PREFIX, Model};
 /// The check of tasks and of batches. It fails on the file of a bad task.
 pub const CHECK_FLAG: &str = "--check=! ls bad-* 2>/dev/null";
 
-/// A task is named after the line that its agent writes, so a command that is given again adds no second one.
+/// A task is named after the line that its agent writes, so a command that is given again is refused.
 fn name_of_task(line: &str) -> String {
     line.replace(LINE_PREFIX, "task-")
 }

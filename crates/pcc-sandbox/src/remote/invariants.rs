@@ -70,8 +70,12 @@ where
     assert!(complete.stdout.len() + complete.stderr.len() <= input.len());
 
     // A stream that is cut may lose output, but then it must not be taken for complete.
+    // It may only have lost the end of the closing event, in which the whole stream can still be malformed.
     let cut_short = run(&input[..input.len() / 2]);
-    assert!(cut_short.status.is_err() || cut_short == complete);
+    if cut_short.status.is_ok() {
+        assert_eq!((cut_short.stdout, cut_short.stderr), (complete.stdout, complete.stderr));
+        assert!(complete.status.is_err() || complete.status == cut_short.status);
+    }
 }
 
 async fn collect(mut exec: Exec) -> CommandResult {
