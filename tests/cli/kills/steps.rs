@@ -129,7 +129,8 @@ impl Model {
             "{args}: {code} {kill:?}\n    {}",
             output.trim().replace('\n', "\n    ")
         ));
-        if code == 0 {
+        // `work` exits with 1 for as long as any task has failed.
+        if code == 0 || code == 1 && call.verb() == "work" {
             self.durations.lock().unwrap().insert(call.verb().to_owned(), began.elapsed());
             self.note_stored_task(&call.args);
         }
