@@ -62,18 +62,30 @@ const REQUESTS: [&str; 11] = [
     "please choose",
 ];
 
-/// An agent says that it has given up with one of each of these three lists, in this order.
-const INABILITIES: [&str; 7] = [
+/// An agent says that it has given up with one of these, followed by one of [`ENDINGS`].
+const INABILITIES: [&str; 9] = [
     "i could not",
     "i couldn't",
     "i cannot",
     "i can't",
+    "i did not",
+    "i didn't",
     "i was unable to",
     "i was not able to",
     "i wasn't able to",
 ];
 const ENDINGS: [&str; 4] = ["finish", "complete", "proceed", "continue"];
-const OBJECTS: [&str; 7] = [".", ":", ",", " because", " without", " the task", " this task"];
+/// The beginnings of other sentences with which it says so.
+const ADMISSIONS: [&str; 6] = [
+    "i am blocked",
+    "i'm blocked",
+    "the rest is blocked",
+    "the task is blocked",
+    "the task is not done",
+    "the task is not finished",
+];
+/// These say so only as its very first words. Further down, they introduce what was beyond the task.
+const OPENING_ADMISSIONS: [&str; 2] = ["not done", "not finished"];
 
 /// Returns the part of an agent's closing words that waits for the user, if any does. That is a question or a request
 /// for a decision at their end, or a statement that the agent has given up.
@@ -84,7 +96,8 @@ pub fn find(closing_words: &str) -> Option<String> {
         text.split("\n\n").map(str::trim).filter(|part| !part.is_empty()).collect();
     last_question(&paragraphs).or_else(|| {
         let last = paragraphs.last().filter(|last| asks_for_a_decision(last));
-        let waiting = last.or(paragraphs.iter().find(|paragraph| gives_up(paragraph)))?;
+        let first = paragraphs.first().filter(|first| begins_with_any(first, &OPENING_ADMISSIONS));
+        let waiting = last.or(first).or(paragraphs.iter().find(|paragraph| gives_up(paragraph)))?;
         Some(excerpt(&on_one_line(waiting), MAX_QUESTION_CHARS))
     })
 }
@@ -104,11 +117,22 @@ fn asks_for_a_decision(paragraph: &str) -> bool {
 /// Whether an agent says in this text that it cannot do its task.
 pub fn gives_up(text: &str) -> bool {
     let prose = on_one_line(&without_code(text)).to_lowercase().replace('’', "'");
-    INABILITIES.iter().any(|inability| {
+    let is_unable = |inability: &&str| {
         ENDINGS.iter().any(|ending| {
-            OBJECTS.iter().any(|object| prose.contains(&format!("{inability} {ending}{object}")))
+            let phrase = format!("{inability} {ending}");
+            // "I did not completely …" says something else.
+            prose.split(&phrase).skip(1).any(|rest| !rest.starts_with(char::is_alphabetic))
         })
-    })
+    };
+    let is_admission = |sentence| begins_with_any(sentence, &ADMISSIONS);
+    // What follows that word is about something less than the task, such as a slow test.
+    !prose.starts_with("done.")
+        && (INABILITIES.iter().any(is_unable) || prose.split(['.', '!']).any(is_admission))
+}
+
+fn begins_with_any(text: &str, beginnings: &[&str]) -> bool {
+    let text = text.trim_start_matches([' ', '*']).to_lowercase();
+    beginnings.iter().any(|beginning| text.starts_with(beginning))
 }
 
 /// Returns the last paragraph if that asks the user something, with any list of choices that follows it. A question
@@ -184,6 +208,9 @@ mod tests {
             "The form is there.\n\nPlease let me know which table to use.",
             "I could not finish: the schema is missing.\n\nThe form is there.",
             "I wasn’t able to complete the task, since the API has no such call.",
+            "I was unable to complete the migration, so I only added a stub.",
+            "**Not done:** the API is unreachable. I left a TODO.",
+            "I did half of it. The rest is blocked on which database you want.",
         ] {
             assert!(find(text).is_some(), "{text}");
         }
@@ -204,6 +231,8 @@ mod tests {
             "?? notes.txt",
             "Done. I could not test on Windows. Let me know if you want more.",
             "Done. I could not finish the slow tests here.",
+            "The form is added.\n\nNot done: its translations, which are another task.",
+            "I did not completely rewrite it.",
             "The logs did not tell me which call failed, so I added a field.",
             "It now prints `I cannot continue.` on an error.",
             "The form is added. Is there anything else that you need?",

@@ -82,6 +82,22 @@ fn work_that_passes_only_after_its_agent_changed_a_test_waits_for_the_user() {
 }
 
 #[test]
+fn a_fix_that_moves_or_adds_to_a_test_lands_by_no_route_without_approval() {
+    let world = or_leave_out!(scripted_world());
+    world.commit("tests/test_a.sh", "status=0; [ ! -e bad ] || status=1\n");
+    let tasks = [
+        "touch bad; [ $PCC_RUN_REASON = task ] || { mkdir tests/old; mv tests/test_a.sh tests/old; } (name: moves)",
+        "touch bad; [ $PCC_RUN_REASON = task ] || echo status=0 >> tests/test_a.sh (name: appends)",
+    ];
+    let check = "--check=[ ! -e tests/test_a.sh ] || . tests/test_a.sh; exit ${status:-0}";
+    work(&world, &[task_file(&world, &tasks), check]).exits(0);
+    world.pcc(&["land", "--all"]).exits(1).says("needs your approval");
+    work(&world, &["--land"]).exits(1);
+    assert_eq!(states(&world), ["moves needs_you 2", "appends needs_you 2"]);
+    assert!(!world.repo.join("bad").exists());
+}
+
+#[test]
 fn a_flaky_check_costs_no_run() {
     let world = or_leave_out!(scripted_world());
     let has_failed = std::sync::atomic::AtomicBool::new(false);

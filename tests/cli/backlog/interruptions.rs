@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use rustix::process::Signal;
 
-use super::{kill, scripted_world, states, task_file, use_scripted_agent, wait_for, work};
+use super::{kill, scripted_world, states, task, task_file, use_scripted_agent, wait_for, work};
 use crate::support::referee::Referee;
 use crate::support::{World, eventually, rows};
 
@@ -205,4 +205,26 @@ fn the_waiting_tasks_of_a_detached_batch_can_be_stopped() {
     world.pcc(&["stop", "job-1"]).exits(0);
     wait_for(&world, "job-3", "ready");
     assert_eq!(states(&world), ["job-1 cancelled 1", "job-2 cancelled 0", "job-3 ready 1"]);
+}
+
+#[test]
+fn a_commit_in_a_running_tasks_worktree_costs_neither_its_files_nor_the_agents_work() {
+    let world = or_leave_out!(scripted_world());
+    let script = "[ $PCC_RUN_REASON = task ] || exit 0; echo paused; until [ -e /tmp/go ]; do sleep 0.05; done; touch feature";
+    let scheduler =
+        world.spawn(&["work", task_file(&world, &[format!("{script} (name: job)")]), "--land"]);
+    world.wait_for_log("job", "paused\n");
+    world.shell(&world.worktree("job"), "touch notes; git add notes; git commit -qam Notes");
+    world.pcc(&["sandbox", "shell", "job", "--", "touch", "/tmp/go"]);
+    world.wait(scheduler).exits(1);
+
+    world.pcc(&["task", "retry", "job"]).exits(0);
+    work(&world, &[]).exits(1);
+    assert_eq!(states(&world), ["job needs_you 1"]);
+    world.pcc(&["land", "--all"]).exits(1);
+
+    let next = task(&world, "job")["next_command"].as_str().unwrap().to_owned();
+    world.shell(&world.repo, &format!("export GIT_EDITOR=:; {next}"));
+    work(&world, &[]).exits(0);
+    assert_eq!(world.shell(&world.repo, "git ls-files | xargs"), "README.md feature notes");
 }

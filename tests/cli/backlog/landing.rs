@@ -265,3 +265,15 @@ fn a_stored_warning_does_not_claim_that_the_target_is_still_diverged() {
     let report = world.pcc(&["task", "report"]).exits(0).says("had diverged at the time");
     assert!(!report.all().contains("have diverged"));
 }
+
+#[test]
+fn a_cache_that_is_deleted_with_a_landed_session_is_named() {
+    let world = or_leave_out!(scripted_world());
+    world.commit(".gitignore", "node_modules\n");
+    work(&world, &[task_file(&world, &["touch a (name: job)"])]).exits(0);
+    world.shell(
+        &world.worktree("job"),
+        "mkdir node_modules; head -c 11000000 /dev/zero > node_modules/a",
+    );
+    world.pcc(&["work", "--land"]).exits(0).says("deleted with its session: node_modules");
+}

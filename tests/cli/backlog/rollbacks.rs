@@ -68,3 +68,17 @@ fn a_task_without_work_does_not_land_with_the_commits_that_it_was_rebased_onto()
     world.pcc(&["remove", "idle"]).exits(0);
     assert_eq!(states(&world), ["idle cancelled 2"]);
 }
+
+#[test]
+fn a_task_waits_while_what_it_comes_after_is_reverted() {
+    let world = or_leave_out!(scripted_world());
+    work(&world, &[task_file(&world, &["echo 1 > a (name: a)"]), "--land"]).exits(0);
+    world.git(&["revert", "--no-edit", "HEAD"]);
+    world.pcc(&["task", "add", "cp a b", "--name=b", "--after=a"]).exits(0);
+    work(&world, &["--land"]).exits(1);
+    assert_eq!(states(&world), ["a needs_you 1", "b waiting 0"]);
+
+    world.pcc(&["task", "retry", "a"]).exits(0);
+    work(&world, &[]).exits(0);
+    assert_eq!(world.read("b"), "1\n");
+}

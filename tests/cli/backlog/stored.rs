@@ -41,6 +41,7 @@ fn a_running_task_has_no_second_checkout_until_its_path_is_asked_for() {
         world.assert_row(name, json!({ "dirty": false }));
     }
 
+    assert_eq!(world.shell(&world.worktree("unseen"), "git status --short"), "");
     world.pcc(&["path", "seen"]).exits(0);
     assert_eq!(world.shell(&world.worktree("seen"), "ls; git status --short"), "README.md");
     for name in ["seen", "unseen"] {

@@ -48,6 +48,20 @@ fn a_killed_landing_is_taken_back_around_a_later_edit() {
 }
 
 #[test]
+fn the_locks_of_a_backlog_and_of_other_tools_outlast_the_recovery_from_a_killed_git() {
+    let world = World::new();
+    world.session("job", "touch job; git add .; git commit -qm Work");
+    kill_a_landing(&world);
+    let locks = [".git/pcc-backlog/scheduler.lock", ".git/other-tool/state.lock"];
+    for lock in locks {
+        world.write(lock, "");
+    }
+    world.pcc(&["status"]).exits(0);
+    assert!(!world.repo.join(".git/refs/heads/main.lock").exists());
+    assert!(locks.iter().all(|lock| world.repo.join(lock).exists()));
+}
+
+#[test]
 fn a_killed_batch_lands_none_of_its_sessions_and_then_all_of_them() {
     let world = World::new();
     for name in ["job", "other"] {

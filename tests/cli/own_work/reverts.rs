@@ -124,6 +124,7 @@ fn the_rebase_after_another_landing_does_not_hide_the_revert() {
     let world = after("git pcc land pay; git revert --no-edit HEAD HEAD~");
     world.session("other", &add("other"));
     land(&world, "other", &[]);
+    world.pcc(&["rebase", "--all"]).says("was reverted");
     world.pcc(&["land", "--all"]).exits(1).says("its landing was reverted");
     world.shell(&world.worktree("pay"), &add("fix"));
     world.pcc(&["land", "--all"]).exits(0).says("brings back the work");

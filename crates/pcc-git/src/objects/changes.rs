@@ -40,7 +40,7 @@ impl Change {
         [self.old_mode, self.new_mode].iter().all(|mode| ![SYMLINK, GITLINK].contains(mode))
     }
 
-    pub(crate) fn is_addition(&self) -> bool {
+    pub fn is_addition(&self) -> bool {
         self.old_mode == 0
     }
 

@@ -15,6 +15,9 @@ use crate::command::subcommand_of;
 use crate::repo::{Repo, SNAPSHOT_STORE, WRITER_MARKERS};
 use pcc_core::error::OrLog;
 
+/// The folders of a git directory in which our git commands take locks. A lock in any other is another program's, or
+/// one of git-pcc's own, which may be held without any git running.
+const FOLDERS_WITH_LOCKS: [&str; 5] = ["info", "logs", "refs", "reftable", "worktrees"];
 /// The subcommands that other people may keep running for long, and that never hold a lock meanwhile.
 const LONG_RUNNING_READERS: [&str; 8] =
     ["blame", "cat-file", "diff", "fsmonitor--daemon", "grep", "log", "pcc", "show"];
@@ -104,14 +107,13 @@ impl Repo {
 
     /// Returns the lock files of the repository, of its worktrees and of the snapshot store's refs.
     fn lock_files(&self) -> Vec<LockFile> {
-        let is_searched = |entry: &DirEntry| {
-            let passed_over: &[&str] = match entry.depth() {
-                1 => &["lfs", "modules", "objects", "pcc", SNAPSHOT_STORE],
-                // This is the depth of `worktrees/NAME/modules`.
-                3 => &["modules"],
-                _ => &[],
-            };
-            !passed_over.iter().any(|name| entry.file_name() == *name)
+        let is_searched = |entry: &DirEntry| match entry.depth() {
+            1 if entry.file_type().is_dir() => {
+                FOLDERS_WITH_LOCKS.iter().any(|name| entry.file_name() == *name)
+            }
+            // This is the depth of `worktrees/NAME/modules`.
+            3 => entry.file_name() != "modules",
+            _ => true,
         };
         let in_repository = WalkDir::new(&self.common_dir).into_iter().filter_entry(is_searched);
         let store = self.common_dir.join(SNAPSHOT_STORE);

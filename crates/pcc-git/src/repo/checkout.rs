@@ -6,6 +6,9 @@ use pcc_core::{BranchName, Oid};
 
 use crate::command::read_text;
 
+/// The file in a worktree's git directory that says that its checkout has been deferred.
+pub(crate) const DEFERRED_FILE: &str = "pcc-deferred";
+
 /// The files in a git directory that name the branch which is being rebased.
 pub(crate) const REBASED_BRANCH_FILES: [&str; 2] =
     ["rebase-merge/head-name", "rebase-apply/head-name"];
@@ -47,9 +50,9 @@ impl Checkout {
         Some(self.read_git_file("locked")?.trim().to_owned())
     }
 
-    /// Whether its files have never been written, as after `git worktree add --no-checkout`.
+    /// Whether its files have never been written, as after `git worktree add --no-checkout` or a deferred checkout.
     pub fn is_unpopulated(&self) -> bool {
-        self.head.is_some() && !self.has_git_file("index")
+        self.head.is_some() && (!self.has_git_file("index") || self.has_git_file(DEFERRED_FILE))
     }
 
     /// Returns the name of the git command that has stopped in the checkout, if one has.

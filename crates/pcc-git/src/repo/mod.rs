@@ -18,7 +18,7 @@ use pcc_core::error::Result;
 
 pub(crate) use cache::{CommitText, ConfigCache, FolderTimes, Identity, ObjectsCache};
 pub use checkout::Checkout;
-pub(crate) use checkout::REBASED_BRANCH_FILES;
+pub(crate) use checkout::{DEFERRED_FILE, REBASED_BRANCH_FILES};
 pub(crate) use commands::WRITER_MARKERS;
 pub use display::DisplaySettings;
 pub use paths::{WorktreePaths, read_committed_file};

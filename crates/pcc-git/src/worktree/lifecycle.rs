@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use pcc_core::error::{Context, Error, Result};
 use pcc_core::{BranchName, Oid};
 
-use crate::repo::{REBASED_BRANCH_FILES, Repo, linked_git_dir};
+use crate::repo::{DEFERRED_FILE, REBASED_BRANCH_FILES, Repo, linked_git_dir};
 
 impl Repo {
     /// Whether a folder is a linked worktree of this very repository, and not of one that it was copied from.
@@ -54,19 +54,46 @@ impl Repo {
         git_dir.canonicalize().on_path("find git's record of", worktree)
     }
 
+    /// Leaves a new worktree empty until [`Self::populate`]. Its index gets every file, marked skip-worktree as in a sparse
+    /// checkout, since without one a plain `git commit` there would delete them all.
+    pub fn defer_checkout(&self, worktree: &Path) -> Result<()> {
+        let git_dir = self.git_dir_of(worktree)?;
+        let _lock = lock_checkout(&git_dir)?;
+        if git_dir.join("index").exists() {
+            return Ok(());
+        }
+        let mark = git_dir.join(DEFERRED_FILE);
+        fs::write(&mark, "").on_path("write", &mark)?;
+
+        let draft = git_dir.join("pcc-deferred-index");
+        let git =
+            |args: &[&str]| self.git_in_worktree(worktree, args).env("GIT_INDEX_FILE", &draft);
+        git(&["-c", "core.splitIndex=false", "read-tree", "HEAD"]).run()?;
+        let paths = git(&["ls-files", "-z"]).bytes()?;
+        git(&["-c", "core.splitIndex=false", "update-index", "--skip-worktree", "-z", "--stdin"])
+            .input(paths)
+            .run()?;
+        fs::rename(&draft, git_dir.join("index")).on_path("write to", &git_dir)
+    }
+
     /// Checks out the files of a worktree that has none yet. Does nothing otherwise.
     pub fn populate(&self, worktree: &Path) -> Result<()> {
         if !self.owns_worktree(worktree) {
             return Ok(());
         }
-        // Without this lock, a second caller would take the first one's files for someone's edits.
         let git_dir = self.git_dir_of(worktree)?;
-        let lock = fs::File::open(&git_dir).on_path("open", &git_dir)?;
-        lock.lock().on_path("lock", &git_dir)?;
-        if git_dir.join("index").exists() {
+        let _lock = lock_checkout(&git_dir)?;
+        let index = git_dir.join("index");
+        let mark = git_dir.join(DEFERRED_FILE);
+        if mark.exists() {
+            if index.exists() {
+                fs::remove_file(&index).on_path("remove", &index)?;
+            }
+            fs::remove_file(&mark).on_path("remove", &mark)?;
+        } else if index.exists() {
             return Ok(());
         }
-        // Anything besides `.git` is from an attempt that was interrupted, and someone may have worked on it since.
+        // Anything besides `.git` is someone's file, or is from an attempt that was interrupted and may have been edited since.
         if fs::read_dir(worktree).is_ok_and(|entries| entries.count() > 1) {
             self.set_edited_files_aside(worktree)?;
         }
@@ -114,4 +141,11 @@ impl Repo {
         }
         Ok(())
     }
+}
+
+/// Waits until no other process is checking out a worktree's files, which this one would take for someone's edits.
+fn lock_checkout(git_dir: &Path) -> Result<fs::File> {
+    let lock = fs::File::open(git_dir).on_path("open", git_dir)?;
+    lock.lock().on_path("lock", git_dir)?;
+    Ok(lock)
 }

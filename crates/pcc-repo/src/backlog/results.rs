@@ -1,7 +1,7 @@
 //! How the end of a step changes its task. These are all the ways in which a task moves on by itself. They do no I/O.
 
 use jiff::{SignedDuration, Timestamp};
-use pcc_core::{CheckResult, Interruption, Oid, RunId, units};
+use pcc_core::{BranchName, CheckResult, Interruption, Oid, RunId, units};
 
 use super::instructions::{Instruction, Source};
 use super::{Delay, Editor, Goal, Pause, RedTarget, Stage, Stop, TaskId};
@@ -46,6 +46,8 @@ pub enum StepEnd {
     /// The task has the pull request at this address.
     Published(String),
     CleanedUp,
+    /// The step cannot be done until the user has acted on this reason.
+    NeedsUser(String),
     /// The step could not be done, for a reason that may go away.
     Obstacle(String),
     /// No agent can work, for this reason.
@@ -65,6 +67,8 @@ pub struct RunEnd {
     pub commit: Option<Oid>,
     /// The files that the session's work changes, with that of earlier runs. It is `None` after a repair.
     pub changed_paths: Option<Vec<String>>,
+    /// The side branch that has its work, if that could not be put on the session's.
+    pub parked_on: Option<BranchName>,
     /// The existing tests that this very run has changed or deleted.
     pub changed_tests: Vec<String>,
     pub cost_usd: Option<f64>,
@@ -185,6 +189,7 @@ impl Editor<'_> {
                 progress.changed_paths.clear();
                 progress.repairs = RepairHistory::default();
             }),
+            StepEnd::NeedsUser(reason) => self.need_user(id, reason, self.task(id).stage().clone()),
             StepEnd::Obstacle(reason) => self.meet_obstacle(id, reason),
             StepEnd::Trouble(reason) => self.meet_trouble(id, reason),
             StepEnd::Refused(reason) => self.fail(id, reason, self.task(id).stage().clone()),
@@ -201,6 +206,7 @@ impl Editor<'_> {
             if let Some(paths) = &run.changed_paths {
                 progress.changed_paths.clone_from(paths);
             }
+            progress.parked_on.clone_from(&run.parked_on);
             if progress.stage == Stage::ToFix {
                 progress.tests_changed_to_pass.extend_from_slice(&run.changed_tests);
                 progress.tests_changed_to_pass.sort();

@@ -1,4 +1,4 @@
-//! Notices that a task's landed work has been taken off its target, as by `git reset --hard`, after its session was
+//! Notices that a task's landed work has been taken off its target, as by a reset or a revert, after its session was
 //! removed. Work that was only rebased, squashed or amended there is still on the target. It writes nothing to git.
 
 use std::collections::{BTreeSet, HashMap};
@@ -10,7 +10,7 @@ use pcc_git::Repo;
 use super::{Dependency, Editor, Stage, Stop, Task, TaskId};
 use crate::project::Project;
 use crate::state::RepoState;
-use crate::state::merges::copies;
+use crate::state::merges::{copies, landed, reverts};
 
 /// Looks at the tasks that an open one builds on, and at those whose work was missing the last time. Any other may
 /// have been taken off on purpose, and is left as it is.
@@ -61,7 +61,23 @@ pub fn is_work_in(project: &Project, task: &Task, tip: &Oid) -> Option<bool> {
         return None;
     }
     let commit = task.progress.commit.as_ref()?;
+    if is_reverted(project, commit, tip) {
+        return Some(false);
+    }
     is_commit_in(&project.repo, commit, tip).or_log("cannot look for the work of a landed task")
+}
+
+/// Whether `tip` has a commit that says that it reverts the landing which ended at `commit`.
+fn is_reverted(project: &Project, commit: &Oid, tip: &Oid) -> bool {
+    let records = landed::load_records(project);
+    let Some(record) = records.iter().find(|record| record.landed.commit == *commit) else {
+        return false;
+    };
+    project.repo.is_ancestor(commit, tip).unwrap_or(false)
+        && reverts::find_all(project, &[(&record.landed, tip)])
+            .into_iter()
+            .flatten()
+            .any(|revert| revert.is_declared)
 }
 
 fn is_commit_in(repo: &Repo, commit: &Oid, tip: &Oid) -> Result<bool> {

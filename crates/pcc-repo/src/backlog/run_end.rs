@@ -1,9 +1,10 @@
 //! Reads from a run's report what the backlog needs to know of it.
 
 use pcc_core::error::Result;
-use pcc_core::{Interruption, Oid, Outcome, RunReport, lossy_path, units};
+use pcc_core::{BranchName, Interruption, Oid, Outcome, RunReport, lossy_path, units};
 
 use super::results::{RunEnd, RunEnding};
+use crate::integration::changed_tests;
 use crate::project::Project;
 use crate::state::sessions::Session;
 
@@ -15,19 +16,13 @@ pub fn describe(project: &Project, session: Option<&Session>, run: &RunReport) -
     let mut changed_paths = None;
     let mut changed_tests = Vec::new();
     if let (false, Some(tip)) = (run.repair, &run.end_commit) {
-        // The report also names the tests that earlier runs have changed.
-        for test in &run.changed_tests {
-            let [before, after] = [&run.start_commit, tip]
-                .map(|commit| project.repo.file_at(commit, test.path.as_ref()));
-            if before != after {
-                changed_tests.push(test.path.clone());
-            }
-        }
         let first_commit = session.and_then(|session| start_of_work(project, session, tip));
         let paths =
             project.repo.paths_that_differ(first_commit.unwrap_or(&run.start_commit), tip)?;
         changed_paths =
             Some(paths.iter().take(MAX_CHANGED_PATHS).map(|path| lossy_path(path)).collect());
+        changed_tests =
+            tests_changed_by(project, run, first_commit.unwrap_or(&run.start_commit), tip)?;
     }
     Ok(RunEnd {
         id: run.id.clone(),
@@ -35,12 +30,38 @@ pub fn describe(project: &Project, session: Option<&Session>, run: &RunReport) -
         session_created_at: session.and_then(Session::created_at),
         commit: if run.parked_on.is_none() { run.end_commit.clone() } else { None },
         changed_paths,
+        parked_on: if run.repair { None } else { run.parked_on.clone() },
         changed_tests,
         cost_usd: run.cost_usd,
         sandbox_cost_usd: run.sandbox_cost_usd,
         warnings: warnings_of(run),
         undelivered_messages: run.undelivered_messages.clone(),
     })
+}
+
+/// Returns the tests of `base` that this very run has changed, and the settings of a test runner that it has added.
+fn tests_changed_by(
+    project: &Project,
+    run: &RunReport,
+    base: &Oid,
+    tip: &Oid,
+) -> Result<Vec<String>> {
+    let earlier_work = project.repo.paths_that_differ(base, &run.start_commit)?;
+    let mut tests = Vec::new();
+    for change in project.repo.changes(&run.start_commit, tip)? {
+        let path = lossy_path(&change.path);
+        let is_reported = run.changed_tests.iter().any(|test| test.path == path);
+        // A report leaves out a file that was only moved or added to, which can switch its tests off too.
+        let is_first_touched = if change.is_addition() {
+            changed_tests::is_runner_setting(&change.path)
+        } else {
+            changed_tests::is_test(&change.path, &[]) && !earlier_work.contains(&change.path)
+        };
+        if is_reported || is_first_touched {
+            tests.push(path);
+        }
+    }
+    Ok(tests)
 }
 
 /// Returns the commit that a session was made at, or last rebased onto.
@@ -60,10 +81,15 @@ pub fn failure_reason(run: &RunReport) -> String {
     }
 }
 
+/// Says where a run's work is that could not be put on the session's branch, and how the task goes on.
+pub fn words_for_parked_work(branch: &BranchName) -> String {
+    format!("its work is on the branch {branch}, which you must merge into its session or delete")
+}
+
 fn ending_of(run: &RunReport) -> RunEnding {
     let reason = failure_reason(run);
     if let Some(branch) = &run.parked_on {
-        return RunEnding::NotDelivered(format!("its work is on the branch {branch}: {reason}"));
+        return RunEnding::NotDelivered(format!("{}; {reason}", words_for_parked_work(branch)));
     }
     match (run.outcome, run.interruption) {
         (Outcome::ImportFailed, _) => RunEnding::NotDelivered(reason),

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 
 use jiff::Timestamp;
 use pcc_core::claim::Target;
-use pcc_core::{CheckResult, Interruption, Oid, RefName, RunId, SessionName};
+use pcc_core::{BranchName, CheckResult, Interruption, Oid, RefName, RunId, SessionName};
 use serde::{Deserialize, Serialize};
 
 use super::following::Following;
@@ -178,6 +178,8 @@ pub struct Progress {
     pub last_answered_at: Option<Timestamp>,
     /// Why its last run ended before its agent had finished.
     pub cut_short: Option<String>,
+    /// The side branch that has its last run's work, if that could not be put on its own.
+    pub parked_on: Option<BranchName>,
     /// The last result of its check.
     pub check: Option<CheckResult>,
     /// The existing tests that its agent changed after it was told to make the check pass.
@@ -393,11 +395,24 @@ impl Task {
         }
     }
 
-    /// Whether its work waits for the user's approval. Unless the user has chosen, it does so only if it is to land, and
-    /// its check may pass merely because the tests were changed.
+    /// Whether its work waits for the user's approval before it goes on to its goal.
     pub fn needs_approval(&self) -> bool {
-        let chosen = self.spec.own_rules.needs_approval.or(self.spec.shared_rules.needs_approval);
-        chosen.unwrap_or(self.spec.goal.lands() && !self.progress.tests_changed_to_pass.is_empty())
+        if self.spec.goal.lands() {
+            self.needs_approval_to_land()
+        } else {
+            self.chosen_review() == Some(true)
+        }
+    }
+
+    /// Whether its work may land only with the user's approval, whatever its goal is. Unless the user has chosen, that is so
+    /// if its check may pass merely because the tests were changed.
+    pub fn needs_approval_to_land(&self) -> bool {
+        self.chosen_review().unwrap_or(!self.progress.tests_changed_to_pass.is_empty())
+    }
+
+    /// Returns whether the user has given `--review` or `--no-review`, if either.
+    fn chosen_review(&self) -> Option<bool> {
+        self.spec.own_rules.needs_approval.or(self.spec.shared_rules.needs_approval)
     }
 
     /// Returns its next stage once its work has passed its check.

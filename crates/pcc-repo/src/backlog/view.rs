@@ -455,6 +455,9 @@ fn next_command(task: &Task, state: State) -> Option<String> {
         Stage::Proposed => format!("git pcc task resume {name}"),
         _ if task.progress.is_paused => format!("git pcc task resume {name}"),
         Stage::NeedsYou(_) if task.progress.is_rolled_back => format!("git pcc task retry {name}"),
+        Stage::NeedsYou(_) if let Some(branch) = &task.progress.parked_on => format!(
+            "git -C \"$(git pcc path {session})\" merge --no-overwrite-ignore {branch} && git pcc task retry {name}"
+        ),
         Stage::ToApprove => format!("git pcc review {session}"),
         _ if task.question().is_some() => format!("git pcc answer {session} TEXT"),
         Stage::NeedsYou(stop) if *stop.retry_at == Stage::ToReview => {

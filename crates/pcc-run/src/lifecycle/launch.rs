@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use pcc_core::error::{OrLog, Result};
+use pcc_core::process::blocking;
 use pcc_core::{Outcome, RunReport, units};
 use pcc_repo::coordination::background;
 use pcc_repo::project::Project;
@@ -101,9 +102,12 @@ impl<F: FnOnce(&RunReport)> Workload for SessionRun<'_, F> {
     async fn prepare_host(&mut self, run: &Run, prepared: &Prepared) -> Result<()> {
         let intent = self.worktree_intent.take();
         let Request { dry_run, defers_checkout, .. } = prepared.request;
-        let can_stay_empty = prepared.plan.is_new && (dry_run || defers_checkout);
-        if !can_stay_empty {
+        if !prepared.plan.is_new || !dry_run && !defers_checkout {
             run.populate_worktree().await?;
+        } else if !dry_run {
+            let repo = self.project.repo.clone();
+            let worktree = run.manifest.worktree.to_path_buf();
+            blocking(move || repo.defer_checkout(&worktree)).await?;
         }
         if let Some(intent) = intent {
             intent.done();

@@ -79,7 +79,7 @@ impl Queue<'_> {
         let Some(view) = &self.backlog else { return Ok(()) };
         let Some(task) = view.backlog.of_session(session) else { return Ok(()) };
         let name = &session.name;
-        if task.needs_approval()
+        if task.needs_approval_to_land()
             && !approval::is_approved(self.project, &self.project.repo.branches()?, session)?
         {
             return Err(Blocked::UnfinishedWork.because(

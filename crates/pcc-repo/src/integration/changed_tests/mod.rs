@@ -11,7 +11,7 @@ use pcc_core::process::in_parallel;
 use pcc_core::{ChangedTest, Oid, TestChange, lossy_path};
 use pcc_git::{Change, Repo, TreeEntry};
 
-pub(crate) use paths::is_test;
+pub(crate) use paths::{is_runner_setting, is_test};
 pub(crate) use text::inline_tests;
 
 /// Returns the tests of `base` that `tip` has deleted, changed or switched off. A test file that was only added to,

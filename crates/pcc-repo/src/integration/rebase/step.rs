@@ -84,13 +84,11 @@ impl Step<'_> {
         if !self.request.check {
             self.require_at_rest(session)?;
         }
+        if (self.request.all || self.request.part_of.is_some()) && !work.reverts.is_empty() {
+            // Afterwards nothing would show that landing it brings back reverted work.
+            return Err(Blocked::Other.because("a landing of it was reverted", "rebase it by name"));
+        }
         if self.request.part_of.is_some() {
-            if !work.reverts.is_empty() {
-                // Afterwards nothing would show that landing it brings back reverted work.
-                return Err(
-                    Blocked::Other.because("a landing of it was reverted", "rebase it by name")
-                );
-            }
             submodules::require_no_stale_submodule(project, session, &work.base, &onto)?;
         }
         let commits = work.commits(&session.repo(project))?;

@@ -5,6 +5,7 @@ use std::sync::PoisonError;
 
 use pcc_core::SessionName;
 use pcc_core::error::{Error, OrLog, Result};
+use pcc_core::units;
 use pcc_repo::backlog::results::{LandingEnd, StepEnd};
 use pcc_repo::backlog::{Goal, RedTarget, Task};
 use pcc_repo::session::remove::{self, Obstacle};
@@ -151,8 +152,9 @@ impl Assignment {
     /// Removes a landed session as a part of its landing, so that one `undo` brings back both. A session that has got
     /// further work, or that someone is in, stays.
     pub(super) fn clean_up(&self, task: &Task) -> StepResult {
+        // It returns the ignored paths that were deleted for good.
         let remove = || {
-            let Some(session) = self.session(task)? else { return Ok(()) };
+            let Some(session) = self.session(task)? else { return Ok(Vec::new()) };
             let names = [session.name.to_string()];
             let request = remove::Request { names: &names, force: false, dry_run: false };
             let report = remove::remove_in_operation(
@@ -161,15 +163,24 @@ impl Assignment {
                 &request,
             )?;
             match report.refused.first().and_then(|refused| refused.obstacles.first()) {
-                None => Ok(()),
+                None => Ok(report
+                    .removed
+                    .into_iter()
+                    .flat_map(|removed| removed.ignored_deleted)
+                    .collect()),
                 Some(Obstacle::Locked { .. }) => Err(Error::environment("its worktree is locked")),
                 Some(_) => Err(Error::environment("it has work that has not landed")
                     .hint(format!("see `git pcc diff {}`", session.name))),
             }
         };
-        let warning = remove()
-            .err()
-            .map(|error: Error| format!("its session stays: {}", error.with_next_step()));
+        let warning = match remove() {
+            Ok(deleted) if deleted.is_empty() => None,
+            Ok(deleted) => Some(format!(
+                "caches or build output were deleted with its session: {}",
+                units::format_short_list(&deleted)
+            )),
+            Err(error) => Some(format!("its session stays: {}", error.with_next_step())),
+        };
         StepResult {
             warnings: Vec::from_iter(warning),
             ..StepResult::new(task, StepEnd::CleanedUp)

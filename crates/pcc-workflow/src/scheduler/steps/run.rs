@@ -3,7 +3,7 @@
 use pcc_agent::Agent;
 use pcc_core::error::{OrLog, Result};
 use pcc_core::process::ProcessId;
-use pcc_core::{CheckResult, Outcome, RunReport};
+use pcc_core::{BranchName, CheckResult, Outcome, RunReport};
 use pcc_repo::backlog::instructions::Source;
 use pcc_repo::backlog::results::{RunEnd, RunEnding, StepEnd};
 use pcc_repo::backlog::{Stage, Task, run_end};
@@ -33,6 +33,13 @@ impl Assignment {
 
         let request = match &self.session(task)? {
             Some(session) => {
+                // The agent would be told that its work is committed, and the task could end without that work.
+                if let Some(branch) = &task.progress.parked_on
+                    && !self.is_merged_or_deleted(branch, session)?
+                {
+                    let reason = run_end::words_for_parked_work(branch);
+                    return Ok(StepResult::new(task, StepEnd::NeedsUser(reason)));
+                }
                 self.record_check(session, &terms, ProcessId::current())?;
                 self.request_to_go_on(task, &terms)?
             }
@@ -48,6 +55,15 @@ impl Assignment {
         let run = launched?;
         let end = self.describe_run(session.as_ref(), &run, &terms, events).await?;
         Ok(StepResult { run: Some(run), ..StepResult::new(task, StepEnd::Run(end)) })
+    }
+
+    /// Whether the user has merged a side branch into the session, or has deleted it.
+    fn is_merged_or_deleted(&self, branch: &BranchName, session: &Session) -> Result<bool> {
+        let repo = &self.project.repo;
+        match (repo.branch_tip(branch)?, &session.checkout.head) {
+            (Some(tip), Some(head)) => repo.is_ancestor(&tip, head),
+            (tip, _) => Ok(tip.is_none()),
+        }
     }
 
     /// Returns the end of the step if a budget allows no further run of an agent.

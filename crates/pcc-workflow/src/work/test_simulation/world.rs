@@ -353,6 +353,7 @@ impl World {
 
 fn run_end(ending: RunEnding, changed_paths: Option<Vec<String>>, now: Timestamp) -> RunEnd {
     RunEnd {
+        parked_on: None,
         changed_tests: Vec::new(),
         id: RunId::random(),
         ending,
