@@ -114,12 +114,14 @@ impl Model {
             ls .git/pcc/underway 2>/dev/null; ls -d ../repo.pcc/.pcc-* 2>/dev/null",
         );
         // Workers never delete a file, so a missing one means that a checkout stopped halfway.
-        self.require_no_output(
-            "files are missing",
+        let mut missing = self.output_lines(
             r#"git worktree list --porcelain | sed -n 's/^worktree //p' | while read -r folder; do
                 git --no-optional-locks -C "$folder" status --porcelain | grep -E '^(D | D|[AM]D)' | sed "s|^|$folder: |"
             done"#,
         );
+        let taken_along = self.files_taken_along.lock().unwrap().clone();
+        missing.retain(|line| !taken_along.iter().any(|name| line.ends_with(name)));
+        self.require(missing.is_empty(), || format!("files are missing: {missing:#?}"));
     }
 
     /// Checks that every commit is reachable, and that every line is in a reachable blob or a file.

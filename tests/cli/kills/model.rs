@@ -2,6 +2,7 @@
 //! ever adds lines, and no two lines are the same.
 
 use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, RwLock};
 use std::time::Duration;
@@ -25,6 +26,11 @@ pub struct Model {
     pub lines: Mutex<BTreeSet<String>>,
     /// The ids of the commits that workers have made.
     pub commits: Mutex<BTreeSet<String>>,
+    /// The files that workers have made, with their whole paths.
+    pub files: Mutex<BTreeSet<PathBuf>>,
+    /// The names of files that a plain commit took along from a move that git-pcc had under way in that checkout. If that
+    /// move is rolled back before git has moved its branch, the file is in the commit and not in the checkout.
+    pub files_taken_along: Mutex<BTreeSet<String>>,
     /// The names of the tasks that are known to have been stored.
     pub tasks: Mutex<Vec<String>>,
     /// How long each command took when it last succeeded, so that kills fall within its run time on
@@ -56,6 +62,8 @@ impl Model {
             next_line_number: AtomicUsize::new(0),
             lines: Mutex::default(),
             commits: Mutex::default(),
+            files: Mutex::default(),
+            files_taken_along: Mutex::default(),
             tasks: Mutex::default(),
             durations: Mutex::default(),
             command_lock: RwLock::default(),

@@ -165,6 +165,7 @@ impl Model {
     fn add_file(&self, folder: &Path) -> Option<()> {
         let line = self.new_line();
         let file = folder.join(&line);
+        self.files.lock().unwrap().insert(file.clone());
         self.save(&file, line, |text| fs::write(&file, text).ok())
     }
 
@@ -209,6 +210,11 @@ impl Model {
         let id = output.split(']').next()?.rsplit(' ').next()?;
         self.record(format!("committed {id}"));
         self.commits.lock().unwrap().insert(id.to_owned());
+        for name in output.lines().filter_map(|line| line.strip_prefix(" create mode 100644 ")) {
+            if !self.files.lock().unwrap().contains(&folder.join(name)) {
+                self.files_taken_along.lock().unwrap().insert(name.to_owned());
+            }
+        }
         Some(())
     }
 }
