@@ -71,7 +71,8 @@ pub fn parse_in(
     // A link to a file stands for that file, since an edit goes through it.
     let path = match dir.join(typed_path).canonicalize().map(|real| locate(&real)) {
         Ok(Ok(real)) => real,
-        _ => locate(Path::new(typed_path))?,
+        // Links are followed only as far as a path exists, so those after `missing/..` need a second look.
+        _ => locate(&root.join(locate(Path::new(typed_path))?))?,
     };
     if path.iter().any(|part| part.eq_ignore_ascii_case(".git")) {
         return Err(invalid("it is part of git's own files"));
