@@ -75,6 +75,8 @@ const INABILITIES: [&str; 9] = [
     "i wasn't able to",
 ];
 const ENDINGS: [&str; 4] = ["finish", "complete", "proceed", "continue"];
+/// What may follow those, for them to be about the whole task.
+const OBJECTS: [&str; 7] = [".", ":", ",", " because", " without", " the task", " this task"];
 /// The beginnings of other sentences with which it says so.
 const ADMISSIONS: [&str; 6] = [
     "i am blocked",
@@ -117,17 +119,22 @@ fn asks_for_a_decision(paragraph: &str) -> bool {
 /// Whether an agent says in this text that it cannot do its task.
 pub fn gives_up(text: &str) -> bool {
     let prose = on_one_line(&without_code(text)).to_lowercase().replace('’', "'");
+    let is_about_the_task = |rest: &str| {
+        if prose.starts_with("done.") {
+            // Any other object is then less than the task, such as a slow test.
+            OBJECTS.iter().any(|object| rest.starts_with(object))
+        } else {
+            // "I did not completely …" says something else.
+            !rest.starts_with(char::is_alphabetic)
+        }
+    };
     let is_unable = |inability: &&str| {
         ENDINGS.iter().any(|ending| {
-            let phrase = format!("{inability} {ending}");
-            // "I did not completely …" says something else.
-            prose.split(&phrase).skip(1).any(|rest| !rest.starts_with(char::is_alphabetic))
+            prose.split(&format!("{inability} {ending}")).skip(1).any(is_about_the_task)
         })
     };
     let is_admission = |sentence| begins_with_any(sentence, &ADMISSIONS);
-    // What follows that word is about something less than the task, such as a slow test.
-    !prose.starts_with("done.")
-        && (INABILITIES.iter().any(is_unable) || prose.split(['.', '!']).any(is_admission))
+    INABILITIES.iter().any(is_unable) || prose.split(['.', '!']).any(is_admission)
 }
 
 fn begins_with_any(text: &str, beginnings: &[&str]) -> bool {
@@ -209,6 +216,7 @@ mod tests {
             "I could not finish: the schema is missing.\n\nThe form is there.",
             "I wasn’t able to complete the task, since the API has no such call.",
             "I was unable to complete the migration, so I only added a stub.",
+            "Done. I could not finish: the schema is missing.",
             "**Not done:** the API is unreachable. I left a TODO.",
             "I did half of it. The rest is blocked on which database you want.",
         ] {
