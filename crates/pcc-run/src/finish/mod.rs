@@ -22,7 +22,7 @@ use tokio::time::timeout;
 use crate::conversation;
 use crate::events::EventSink;
 use crate::export::EXPORT_TIMEOUT;
-use crate::run::{Fingerprint, Run, max_import_bytes, trust_index_times};
+use crate::run::{Fingerprint, Run, max_import_bytes, populate_worktree, trust_index_times};
 
 /// A sandbox whose program has ended, and whose channel still works.
 pub struct LiveSandbox {
@@ -71,8 +71,10 @@ impl Run {
         // On a full disk this fails, and the work may still fit.
         self.folder.ending().save(&report).or_log("cannot record how a run ended");
 
-        let (imported, populated) =
-            tokio::join!(self.import_work(live, events), self.populate_worktree());
+        let (imported, populated) = tokio::join!(
+            self.import_work(live, events),
+            populate_worktree(&self.project, &self.manifest)
+        );
         // The work is kept all the same. If the worktree cannot take it, it goes on a side branch.
         populated.or_log("cannot check out the files of a session");
         let imported = match imported {
@@ -102,13 +104,6 @@ impl Run {
             events.warn_of_leftovers(error);
         }
         Ok(report)
-    }
-
-    /// Checks out the session's files on the host, if that has not been done.
-    pub(crate) async fn populate_worktree(&self) -> Result<()> {
-        let repo = self.project.repo.clone();
-        let worktree = self.manifest.worktree.to_path_buf();
-        blocking(move || repo.populate(&worktree)).await
     }
 
     /// Redacts the parts of a report that the sandbox chose, such as commit subjects, file names and hosts.

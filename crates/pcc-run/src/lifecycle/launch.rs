@@ -22,7 +22,7 @@ use crate::finish::LiveSandbox;
 use crate::prepare::{Prepared, record_own_check};
 use crate::provision::{ProvisionedSandbox, StartError};
 use crate::request::Request;
-use crate::run::Run;
+use crate::run::{Run, populate_worktree};
 use crate::supervise::Supervisor;
 
 /// Runs the request in a sandbox, and delivers its work. `on_started` is called once the program runs.
@@ -103,7 +103,7 @@ impl<F: FnOnce(&RunReport)> Workload for SessionRun<'_, F> {
         let intent = self.worktree_intent.take();
         let Request { dry_run, defers_checkout, .. } = prepared.request;
         if !prepared.plan.is_new || !dry_run && !defers_checkout {
-            run.populate_worktree().await?;
+            populate_worktree(self.project, &run.manifest).await?;
         } else if !dry_run {
             let repo = self.project.repo.clone();
             let worktree = run.manifest.worktree.to_path_buf();

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use pcc_core::error::{Error, Result};
-use pcc_core::process::blocking;
 use pcc_core::{Outcome, RunReport};
 use pcc_repo::oplog::checkpoints;
 use pcc_repo::project::Project;
@@ -16,7 +15,7 @@ use pcc_sandbox::{RepoScope, SandboxRecords, registry};
 use pcc_store::{Lock, Store};
 
 use crate::events::EventSink;
-use crate::run::{Run, repo_scope};
+use crate::run::{Run, populate_worktree, repo_scope};
 
 #[derive(Clone, Copy)]
 pub struct Request {
@@ -145,13 +144,6 @@ async fn resume_at_stage(
         finish_orphaned(&run, report, events).await?
     };
     Ok(Recovery::Finished(report))
-}
-
-/// Checks out the session's files, in case the supervisor died before it had.
-async fn populate_worktree(project: &Project, manifest: &Manifest) -> Result<()> {
-    let repo = project.repo.clone();
-    let worktree = manifest.worktree.to_path_buf();
-    blocking(move || repo.populate(&worktree)).await
 }
 
 async fn finish_orphaned(

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pcc_core::error::Result;
+use pcc_core::process::blocking;
 use pcc_core::redact::Redactor;
 use pcc_core::{RunId, config};
 use pcc_repo::integration::secrets;
@@ -141,4 +142,11 @@ pub fn repo_scope(
 /// The most that one import from a sandbox may bring into the repository.
 pub fn max_import_bytes(project: &Project) -> Result<u64> {
     project.settings.value(None, config::SANDBOX_MAX_IMPORT)
+}
+
+/// Checks out the files of a run's session on the host, if that has not been done.
+pub async fn populate_worktree(project: &Project, manifest: &Manifest) -> Result<()> {
+    let repo = project.repo.clone();
+    let worktree = manifest.worktree.to_path_buf();
+    blocking(move || repo.populate(&worktree)).await
 }
